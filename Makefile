@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint
+
+demo: .venv/.runs
+	$(BIN)/proxyrank demo --report demo-report.html
+
+test: lint
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/.tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/.runs: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.tests: .venv/.runs
+	$(BIN)/pip install --quiet --editable ".[dev,spark]"
+	touch $@

@@ -1,0 +1,15 @@
+from . import decisions as decisions
+from . import diagnostics as diagnostics
+from . import models as models
+from . import ranking as ranking
+from . import report as report
+from . import sim as sim
+from .archive import Archive as Archive
+from .decisions import choose as choose
+from .diagnostics import diagnose as diagnose
+from .errors import InputError as InputError
+from .io import read_archive as read_archive
+from .io import summarize as summarize
+from .models import fit as fit
+from .scoring import rank as rank
+from .scoring import score as score

@@ -1,0 +1,70 @@
+"""Results on standard output, notes on standard error."""
+
+import json
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+format_option = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "csv", "json"]),
+    default="table",
+    show_default=True,
+    help="How to print the result.",
+)
+
+
+def note(text: str) -> None:
+    click.echo(text, err=True)
+
+
+def print_frame(frame: "pd.DataFrame", output_format: str, title: str | None = None) -> None:
+    """Print the frame's columns, without its index."""
+    if output_format == "json":
+        print_json(frame.to_dict("records"))
+    elif output_format == "csv":
+        inert = frame.map(_as_text).rename(columns=_as_text)
+        click.echo(inert.to_csv(index=False, lineterminator="\n"), nl=False)
+    else:
+        _print_table(frame, title)
+
+
+def print_json(document: Any) -> None:
+    """Print strict JSON, in which an undefined number is null."""
+    loose = json.dumps(document, default=lambda value: value.tolist())
+    strict = json.loads(loose, parse_constant=lambda _: None)
+    click.echo(json.dumps(strict, indent=2, ensure_ascii=False))
+
+
+def _as_text(cell: Any) -> Any:
+    """Keep a spreadsheet from running a name as a formula."""
+    formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if formula else cell
+
+
+def _print_table(frame: "pd.DataFrame", title: str | None) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
+    for name, column in frame.items():
+        numeric = column.dtype.kind in "fiu"
+        table.add_column(str(name), justify="right" if numeric else "left", overflow="fold")
+    for row in frame.itertuples(index=False):
+        table.add_row(*map(_shown, row))
+    width = None if sys.stdout.isatty() else 200
+    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
+
+
+def _shown(cell: Any) -> str:
+    if not isinstance(cell, float):
+        return str(cell)
+    if cell != cell:
+        return "undefined"
+    return f"{cell:.3f}" if cell == 0 or 1e-3 <= abs(cell) < 1e6 else f"{cell:.2e}"
