@@ -14,6 +14,12 @@ from proxyrank.errors import InputError, listing
 CORRELATION_SLACK = 1e-6
 
 
+class CovarianceError(InputError):
+    """A covariance that no data could give. A reader uses `cell` to name the line."""
+
+    cell: tuple[int, int]  # (experiment, metric)
+
+
 @dataclass(frozen=True)
 class Labels:
     """The names that messages use."""
@@ -69,12 +75,14 @@ def check_covariances(covariance: Array, variance: Array, labels: Labels, other:
     with np.errstate(invalid="ignore"):
         correlation = covariance / np.sqrt(variance) / np.sqrt(variance[:, [other]])
     for k, m in np.argwhere(np.abs(correlation) > 1 + CORRELATION_SLACK)[:1]:
-        raise InputError(
+        error = CovarianceError(
             f"covariance of {labels.cell(k, m)} with {labels.metrics[other]!r} is "
             f"{covariance[k, m]:g}, a sampling-error correlation of {correlation[k, m]:.4g}; it "
             "must lie within ±1. Check that it is the covariance of the two estimated effects, in "
             "the units of their variances."
         )
+        error.cell = (k, m)
+        raise error
 
 
 def check_matrices(covariance: Array, variance: Array, labels: Labels) -> None:
