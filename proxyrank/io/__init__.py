@@ -1,0 +1,7 @@
+"""Getting data in: tables of summaries and unit-level rows become an Archive."""
+
+from proxyrank.io.borrowing import borrow_correlation
+from proxyrank.io.summaries import read_archive
+from proxyrank.io.tables import numbers, place, read_table
+
+__all__ = ["borrow_correlation", "numbers", "place", "read_archive", "read_table"]

@@ -1,0 +1,54 @@
+"""Saved archives, under their own north star or another."""
+
+from typing import Any
+
+from proxyrank.archive import Archive, Exclusion
+from proxyrank.errors import InputError, listing
+from proxyrank.io.files import find_name
+from proxyrank.storage import StrPath
+
+
+def reopen(path: StrPath, north_star: str | None) -> Archive:
+    """Load an archive. Another north star needs its covariances with the other metrics."""
+    archive = Archive.load(path)
+    if north_star is None:
+        return archive
+    north_star = find_name(str(north_star), archive.metrics, "metric", str(path))
+    if north_star == archive.north_star:
+        return archive
+    data = archive.data
+    if archive.composites and data["weights"].sel(metric=north_star).any():
+        users = data["composite"].values[data["weights"].sel(metric=north_star).values != 0]
+        raise InputError(
+            f"{path}: {north_star!r} is part of the composite {listing(users)}, so it cannot be "
+            "the north star. Make the archive again without that composite."
+        )
+    if "covariance" in data:
+        return rebuilt(archive, north_star=north_star, covariance=data["covariance"].values)
+    if archive.level == "variances":
+        return rebuilt(archive, north_star=north_star, variance=data["variance"].values)
+    if len(archive.metrics) == 2:  # their one covariance serves both ways round
+        cross = data["north_star_covariance"].values[:, ::-1]
+        return rebuilt(
+            archive, north_star=north_star, variance=data["variance"].values, covariance=cross
+        )
+    raise InputError(
+        f"{path} knows sampling covariances only with its north star {archive.north_star!r}, so "
+        f"{north_star!r} cannot take its place. Make the archive again from a table of covariances "
+        f"with {north_star!r}, or from unit-level rows with `summarize`."
+    )
+
+
+def rebuilt(archive: Archive, **changes: Any) -> Archive:
+    """The archive checked anew, with some arguments of `from_arrays` changed and all else kept."""
+    arguments = {
+        "effect": archive.data["effect"].values,
+        "metrics": archive.data["metric"].values.tolist(),
+        "north_star": archive.north_star,
+        "experiments": archive.experiments,
+        "exclusions": map(Exclusion._make, archive.exclusions.to_numpy()),
+        "settings": archive.settings,
+    }
+    data = Archive.from_arrays(**arguments | changes).data.drop_vars("parent")
+    rest = archive.data.drop_vars([*data.data_vars, "covariance"], errors="ignore")
+    return Archive(data.merge(rest, compat="override", join="exact"))
