@@ -1,0 +1,6 @@
+"""Ranks from scores or draws, and the losses that judge them. `order` and `losses` take arrays."""
+
+from proxyrank.ranking.labelled import rank_scores, ranking_losses
+from proxyrank.ranking.order import rank_range, ranks, spearman, top_share
+
+__all__ = ["rank_range", "rank_scores", "ranking_losses", "ranks", "spearman", "top_share"]

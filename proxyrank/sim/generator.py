@@ -1,0 +1,167 @@
+"""Archives drawn from a world, as summaries or as unit-level rows.
+
+Every random quantity has its own stream, read in the order of the experiments. So one seed gives
+common random numbers: a larger archive extends a smaller one, and a changed world reuses the draws.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from proxyrank.archive import Archive, Array, Estimates, mean_of_known
+from proxyrank.errors import InputError
+from proxyrank.sim.world import World
+
+Seed = int | Sequence[int]
+
+# For the look of a real archive, and for splits by period and domain. Neither affects the effects.
+FIRST_DATE, DAYS_APART = np.datetime64("2022-01-03"), 4
+DOMAINS, DOMAIN_SHARES = ("discovery", "checkout"), (0.7, 0.3)
+
+
+class Simulated(NamedTuple):
+    """A simulated archive and its truth."""
+
+    archive: Archive
+    rho: xr.DataArray  # true-effect correlations with the north star, (candidate,)
+    true_effect: xr.DataArray  # (experiment, metric), composites included
+
+
+class SimulatedUnits(NamedTuple):
+    """Simulated unit-level rows and their truth."""
+
+    rows: pd.DataFrame  # experiment, arm (control or treatment), unit, and a column per metric
+    rho: xr.DataArray
+    true_effect: xr.DataArray
+
+
+class Draws(NamedTuple):
+    """The random parts of an archive."""
+
+    template: Array  # (experiment,)
+    scale: Array  # (experiment,), a position in `World.scales`
+    signal: Array  # (experiment, metric), ~ N(0, Σ)
+    error: Array  # (experiment, metric), ~ N(0, Ω_k); NaN where unmeasured
+
+    def true_effect(self, world: World) -> Array:
+        return np.asarray(world.mean + np.sqrt(world.scales[self.scale, None]) * self.signal)
+
+    def estimates(self, world: World) -> Estimates:
+        effect = self.true_effect(world) + self.error
+        return replace(world.templates.take(self.template), effect=effect)
+
+
+def draw(world: World, size: int | None = None, *, seed: Seed = 0, folds: int = 2) -> Simulated:
+    """Simulate an archive of `size` experiments, with exact Ω_k, dates and domains.
+
+    It has `folds` folds if that is two or more and the world knows whole covariance matrices.
+    """
+    draws = draw_parts(world, size, [seed])
+    draws = Draws(*(part[0] for part in draws))
+    found, true_effect = draws.estimates(world), _labelled_truth(world, draws)
+    count, whole = len(found.effect), found.covariance is not None
+    archive = Archive.from_arrays(
+        found.effect,
+        found.covariance if whole else found.north_star_covariance,
+        variance=None if whole else found.variance,
+        metrics=world.metrics,
+        north_star=world.metrics[0],
+        experiments=true_effect["experiment"].values,
+        attributes={
+            "date": (FIRST_DATE + DAYS_APART * np.arange(count)).astype("datetime64[ns]"),
+            "domain": _stream(seed, "domain").choice(DOMAINS, count, p=DOMAIN_SHARES),
+        },
+        settings={"covariance_source": "simulated"},
+    )
+    if found.covariance is not None and folds > 1:
+        # Deviations that sum to zero leave the folds independent, each with error folds × Ω_k.
+        z = _stream(seed, "fold").standard_normal((count, folds, len(world.metrics)))
+        deviation = (z - z.mean(1, keepdims=True)) @ world.error_roots[draws.template].mT
+        effect = found.effect + np.sqrt(folds) * deviation.swapaxes(0, 1)
+        covariance = np.broadcast_to(folds * found.covariance, (folds, *found.covariance.shape))
+        archive = archive.with_folds(effect, covariance)
+    if world.composites:
+        archive = archive.with_composites(world.weights)
+    return Simulated(archive, world.rho, true_effect)
+
+
+def draw_estimates(world: World, size: int | None, seeds: Sequence[Seed]) -> Estimates:
+    """The numbers that `draw` gives for each seed, along a batch axis, without labels or folds."""
+    return draw_parts(world, size, seeds).estimates(world)
+
+
+def draw_units(
+    world: World, size: int | None = None, *, units: int = 1000, seed: Seed = 0
+) -> SimulatedUnits:
+    """Simulate one Gaussian row per unit, with `units` per arm in a median experiment.
+
+    Arm sizes follow the templates' precision, and units vary as much as gives each experiment its
+    Ω_k. Summarize the rows, then add `world.weights` for the composites.
+    """
+    if units < 2:
+        raise InputError(f"`units` is {units}. An arm needs at least 2.")
+    draws = Draws(*(part[0] for part in draw_parts(world, size, [seed])))
+    truth = _labelled_truth(world, draws)
+    variance = world.templates.variance
+    noise = mean_of_known(variance / mean_of_known(variance, 0), 1)
+    sizes = np.fmax(units * np.nanmedian(noise) / noise[draws.template], 2).round().astype(int)
+    rng, tables = _stream(seed, "unit"), []
+    for name, template, n, effect in zip(
+        truth["experiment"].values, draws.template, sizes, draws.true_effect(world), strict=True
+    ):
+        z = rng.standard_normal((2 * n, len(world.metrics)))
+        treated = np.arange(2 * n) % 2
+        values = np.sqrt(n / 2) * _errors(world, template, z) + treated[:, None] * effect
+        labels = {"experiment": name, "arm": np.array(["control", "treatment"])[treated]}
+        tables.append(pd.DataFrame(labels | dict(zip(world.metrics, values.T, strict=True))))
+    rows = pd.concat(tables, ignore_index=True)
+    rows.insert(2, "unit", rows.index)
+    return SimulatedUnits(rows, world.rho, truth)
+
+
+def draw_parts(world: World, size: int | None, seeds: Sequence[Seed]) -> Draws:
+    """The random parts of one archive per seed, along a batch axis."""
+    size = world.size if size is None else size
+    if size < 1:
+        raise InputError(f"an archive cannot have {size} experiments. Ask for at least one.")
+    shape = (size, len(world.metrics))
+
+    def positions(name: str, count: int) -> Array:
+        return np.array([_stream(seed, name).random(size) * count for seed in seeds], dtype=int)
+
+    def normals(name: str) -> Array:
+        return np.array([_stream(seed, name).standard_normal(shape) for seed in seeds])
+
+    template = positions("template", len(world.templates.effect))
+    signal = normals("signal") @ world.effect_root.T
+    error = _errors(world, template, normals("error"))
+    return Draws(template, positions("scale", len(world.scales)), signal, error)
+
+
+def _errors(world: World, template: Array, z: Array) -> Array:
+    """Turn standard normals (..., metric) into sampling errors."""
+    t = world.templates
+    unmeasured = 0 * t.effect[template]
+    if t.covariance is not None:
+        return np.asarray((world.error_roots[template] @ z[..., None])[..., 0] + unmeasured)
+    sd = np.sqrt(t.variance)
+    r = (t.north_star_covariance / sd / sd[:, :1])[:, 1:]
+    r = np.where(np.isnan(r), np.nan_to_num(world.error_correlation), r).clip(-1, 1)[template]
+    x = r * z[..., :1] + np.sqrt(1 - r**2) * (z[..., 1:] @ world.residual_root.T)
+    return np.asarray(np.concatenate([z[..., :1], x], -1) * sd[template] + unmeasured)
+
+
+def _stream(seed: Seed, name: str) -> np.random.Generator:
+    if np.min(seed) < 0:
+        raise InputError(f"the seed {seed} is negative. Use zero or more.")
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=tuple(name.encode())))
+
+
+def _labelled_truth(world: World, draws: Draws) -> xr.DataArray:
+    names = [f"exp-{k + 1:03d}" for k in range(len(draws.template))]
+    coords = {"experiment": names, "metric": [world.metrics[0], *world.candidates]}
+    return xr.DataArray(draws.true_effect(world) @ world.mixing.T, coords, name="true_effect")
