@@ -1,0 +1,6 @@
+"""Posterior models of the true-effect correlations. The only package that uses JAX."""
+
+import lazy_loader
+
+# The names are in __init__.pyi. They load on first use, so importing this package loads no JAX.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

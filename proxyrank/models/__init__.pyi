@@ -1,0 +1,9 @@
+from .cache import keep_compiled_models as keep_compiled_models
+from .convergence import ConvergenceWarning as ConvergenceWarning
+from .fitting import MODELS as MODELS
+from .fitting import fit as fit
+from .posterior import load_posterior as load_posterior
+from .posterior import save_posterior as save_posterior
+from .posterior import settings_of as settings_of
+from .priors import Priors as Priors
+from .sampling import Sampler as Sampler
