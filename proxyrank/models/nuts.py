@@ -35,7 +35,7 @@ class Draws(NamedTuple):
 
 
 class Frame(NamedTuple):
-    """z = centre + scale · u, where NUTS moves u. `scale` is block diagonal: (block, size, size)."""
+    """z = centre + scale · u, where NUTS moves u. `scale` holds blocks: (block, size, size)."""
 
     centre: Any
     scale: Any

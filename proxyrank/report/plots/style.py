@@ -1,0 +1,41 @@
+"""One look for every plot, applied without changing the caller's matplotlib settings."""
+
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
+PURPLE, SKY, GREY, INK = "#CC79A7", "#56B4E9", "#8A8F98", "#1F2328"
+COLOURS = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, INK)
+MARKERS = ("o", "s", "^", "D", "v", "P", "X")
+
+_SETTINGS: Any = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": GREY,
+    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": "medium",
+    "font.size": 10,
+    "grid.color": "#E6E8EB",
+    "legend.frameon": False,
+    "savefig.dpi": 150,
+}
+
+# A decorator for a function that draws.
+styled = mpl.rc_context(_SETTINGS)
+
+
+def figure(width: float = 7, height: float = 4) -> Figure:
+    """A figure, in inches, that pyplot does not know of: it needs no display and no closing."""
+    return Figure((width, height), layout="constrained")
+
+
+def short(name: object, most: int = 32) -> str:
+    """A user's name as a label: cut in the middle if long, and never read as mathematics."""
+    text = " ".join(str(name).split())
+    if len(text) > most:
+        text = f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+    return text.replace("$", r"\$")
