@@ -13,7 +13,7 @@ from proxyrank.archive import Array
 from proxyrank.estimators.blocks import CACHE_CELLS, blocks
 from proxyrank.estimators.sample import Sample, kernel
 from proxyrank.estimators.score import Faults, Undefined
-from proxyrank.estimators.whitening import Weighted
+from proxyrank.estimators.whitening import Weighted, lowest_of_each
 
 MIN_ANGLES, MAX_ANGLES = 16, 4096
 ANGLES_PER_ASPECT = 6
@@ -40,8 +40,7 @@ def _york(s: Sample) -> tuple[Array, Faults]:
     white, back = weighted.whitened(weighted.mean_errors())
     problem, angle, spacing = _scan(white)
     angle, objective = _refine(white, problem, angle, spacing)
-    order = np.lexsort((objective, problem))
-    best = angle[order[np.unique(problem[order], return_index=True)[1]]]
+    best = angle[lowest_of_each(problem, objective)]
     slope = (back[:, 1, 0] + back[:, 1, 1] * np.tan(best)) / back[:, 0, 0]
     return np.where(s.syy == 0, 0, slope), {
         Undefined.CONSTANT_CANDIDATE: s.sxx == 0,

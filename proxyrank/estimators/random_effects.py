@@ -13,7 +13,7 @@ from proxyrank.estimators.restricted_likelihood import deviance
 from proxyrank.estimators.sample import Sample, kernel
 from proxyrank.estimators.score import Faults, Undefined
 from proxyrank.estimators.total_covariance import variance_faults
-from proxyrank.estimators.whitening import Weighted
+from proxyrank.estimators.whitening import Weighted, lowest_of_each
 
 # An orthonormal basis of the symmetric matrices.
 BASIS = np.array([[[1, 0], [0, 0]], [[0, 0.5**0.5], [0.5**0.5, 0]], [[0, 0], [0, 1]]])
@@ -24,6 +24,19 @@ LAST_GAIN = 1e-8
 # A true-effect variance below this share of the observed variance is zero.
 ZERO = 1e-11
 MAX_STEPS = 200
+
+
+def _line(degrees: float, length: float) -> Array:
+    direction = np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
+    return length * np.outer(direction, direction) + 0.02 * np.eye(2)
+
+
+# Rival peaks are mostly singular Σ that point in different directions, and they grow rare as
+# experiments are added. A problem gets this many starts divided by its number of experiments.
+START_BUDGET, FEWEST_STARTS = 600, 3
+STARTS = np.array(
+    [*(_line(a, 0.8) for a in (0, 120, 60)), np.eye(2), *(_line(a, 0.25) for a in (90, 0, 135, 45))]
+)
 
 
 class RandomEffects(NamedTuple):
@@ -50,10 +63,9 @@ def random_effects(s: Sample) -> RandomEffects:
     weighted = Weighted.of(s)
     typical = weighted.mean_squares() + weighted.mean_errors()
     white, back = weighted.whitened(typical)
-    starts = _starts(white)
-    problem = np.tile(np.arange(len(s.x)), len(starts))
-    root, value, converged = _minimise(white, problem, np.concatenate(starts))
-    best = value.reshape(len(starts), -1).argmin(0) * len(s.x) + np.arange(len(s.x))
+    problem, start = _starts(white)
+    root, value, converged = _minimise(white, problem, start)
+    best = lowest_of_each(problem, value)
 
     spread, axes = np.linalg.eigh(root[best])
     spread[spread**2 < ZERO] = 0
@@ -63,13 +75,13 @@ def random_effects(s: Sample) -> RandomEffects:
     return RandomEffects(xx, sigma[:, 0, 1], yy, (spread == 0).any(-1), converged[best])
 
 
-def _starts(s: Weighted) -> list[Array]:
+def _starts(s: Weighted) -> tuple[Array, Array]:
+    """Each start's problem and S: the moment estimate, then as many of `STARTS` as it needs."""
     variance, axes = np.linalg.eigh(s.mean_squares() - s.mean_errors())
     moments = axes * np.sqrt(np.maximum(variance, 0.02))[:, None] @ axes.mT
-    return [moments, *(np.broadcast_to(root, moments.shape) for root in EXTRA)]
-
-
-EXTRA = np.array([[[0.5, 0.45], [0.45, 0.5]], [[0.5, -0.45], [-0.45, 0.5]], [[0.05, 0], [0, 0.05]]])
+    wanted = np.maximum(START_BUDGET // np.count_nonzero(s.present, axis=-1), FEWEST_STARTS)
+    problem, which = np.nonzero(np.arange(1 + len(STARTS)) < wanted[:, None])
+    return problem, np.where(which[:, None, None] == 0, moments[problem], STARTS[which - 1])
 
 
 def _minimise(s: Weighted, problem: Array, start: Array) -> tuple[Array, Array, Array]:
@@ -106,7 +118,7 @@ def _newton(s: Weighted, problem: Array, root: Array) -> tuple[Array, Array, Arr
     slope = np.einsum("ni,nij->nj", gradient, axes)
     length = np.abs(slope / curvature)
     # Where the surface curves down, go far enough to leave a saddle.
-    length = np.where(curvature < 0, np.maximum(length, np.sqrt(0.1 / -curvature)), length)
+    length = np.where(curvature < 0, np.maximum(length, np.sqrt(0.1 / np.abs(curvature))), length)
     length = np.fmin(length, 0.1 + 0.5 * np.linalg.norm(root, axis=(1, 2))[:, None])
     gain = (length * np.abs(slope) - curvature * length**2 / 2).sum(-1)
     step = np.einsum("nij,nj->ni", axes, -np.copysign(length, slope)) @ BASIS.reshape(3, 4)

@@ -67,3 +67,9 @@ class Weighted(NamedTuple):
     def _mean_matrix(self, xx: Array, xy: Array, yy: Array) -> Array:
         xx, xy, yy = (np.vecdot(self.weight, entry) for entry in (xx, xy, yy))
         return np.stack([xx, xy, xy, yy], -1).reshape(-1, 2, 2)
+
+
+def lowest_of_each(problem: Array, value: Array) -> Array:
+    """Among searches that each belong to a problem, the position of each problem's lowest."""
+    order = np.lexsort((value, problem))
+    return order[np.unique(problem[order], return_index=True)[1]]
