@@ -1,12 +1,8 @@
 """Ranks and losses of labelled scores, with any dimensions beside `candidate`."""
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 import xarray as xr
 
-from proxyrank.archive import Array, mean_of_known
 from proxyrank.errors import InputError, listing
 from proxyrank.ranking import losses, order
 
@@ -35,19 +31,13 @@ def ranking_losses(scores: xr.DataArray, truth: xr.DataArray, top: int = 5) -> x
         )
     truth = truth.sel(candidate=scores["candidate"].values)
 
-    def apply(loss: Callable[[Array, Array], Array], *dims: str) -> xr.DataArray:
-        core = [["candidate"], ["candidate"]]
-        return xr.apply_ufunc(loss, scores, truth, input_core_dims=core, output_core_dims=[dims])
-
-    variables = {
-        "pair_accuracy": apply(losses.pair_accuracy),
-        "defined_pair_accuracy": apply(losses.defined_pair_accuracy),
-        "top_regret": apply(partial(losses.top_regret, top=top)),
-        "top_recovery": apply(partial(losses.top_recovery, top=top)),
-        "displacement": apply(losses.rank_displacement, "decile"),
-        "scored": apply(lambda s, t: mean_of_known(~np.isnan(s) + 0 * t, -1)),
-        "bias": apply(losses.bias),
-        "rmse": apply(losses.rmse),
-    }
+    values = xr.apply_ufunc(
+        lambda s, t: tuple(losses.every_loss(s, t, top).values()),
+        scores,
+        truth,
+        input_core_dims=[["candidate"], ["candidate"]],
+        output_core_dims=list(losses.LOSSES.values()),
+    )
+    variables = dict(zip(losses.LOSSES, values, strict=True))
     found = xr.Dataset(variables, {"decile": np.arange(1, losses.DECILES + 1)})
     return found.drop_attrs().assign_attrs(top=top)

@@ -11,6 +11,32 @@ from proxyrank.ranking.order import rank_range, ranks, top_share
 
 DECILES = 10
 
+# The names in `every_loss`, each with the dimensions that take the place of `candidate`.
+LOSSES: dict[str, tuple[str, ...]] = {
+    "pair_accuracy": (),
+    "defined_pair_accuracy": (),
+    "top_regret": (),
+    "top_recovery": (),
+    "displacement": ("decile",),
+    "scored": (),
+    "bias": (),
+    "rmse": (),
+}
+
+
+def every_loss(scores: Array, truth: Array, top: int = 5) -> dict[str, Array]:
+    """The losses below, and the share of candidates `scored`."""
+    return {
+        "pair_accuracy": pair_accuracy(scores, truth),
+        "defined_pair_accuracy": defined_pair_accuracy(scores, truth),
+        "top_regret": top_regret(scores, truth, top),
+        "top_recovery": top_recovery(scores, truth, top),
+        "displacement": rank_displacement(scores, truth),
+        "scored": mean_of_known(~np.isnan(scores) + 0 * truth, -1),
+        "bias": bias(scores, truth),
+        "rmse": rmse(scores, truth),
+    }
+
 
 def pair_accuracy(scores: Array, truth: Array) -> Array:
     """The share of pairs in the true order. A tie or an undefined score makes a pair wrong."""

@@ -14,9 +14,12 @@ import xarray as xr
 
 from proxyrank.archive import Archive, Array, Estimates, mean_of_known
 from proxyrank.errors import InputError
+from proxyrank.estimators.blocks import MEMORY_CELLS, blocks
 from proxyrank.sim.world import World
 
 Seed = int | Sequence[int]
+
+BLOCK_CELLS = 8 * MEMORY_CELLS
 
 # For the look of a real archive, and for splits by period and domain. Neither affects the effects.
 FIRST_DATE, DAYS_APART = np.datetime64("2022-01-03"), 4
@@ -115,12 +118,19 @@ def draw_units(
     ):
         z = rng.standard_normal((2 * n, len(world.metrics)))
         treated = np.arange(2 * n) % 2
-        values = np.sqrt(n / 2) * _errors(world, template, z) + treated[:, None] * effect
+        values = np.sqrt(n / 2) * sampling_errors(world, template, z) + treated[:, None] * effect
         labels = {"experiment": name, "arm": np.array(["control", "treatment"])[treated]}
         tables.append(pd.DataFrame(labels | dict(zip(world.metrics, values.T, strict=True))))
     rows = pd.concat(tables, ignore_index=True)
     rows.insert(2, "unit", rows.index)
     return SimulatedUnits(rows, world.rho, truth)
+
+
+def replicate_blocks(world: World, size: int, replicates: int, most: int = 50) -> list[range]:
+    """Replicates in blocks of at most `most`, each small enough to draw and score at once."""
+    cells = size * max(len(world.metrics) ** 2, 8 * len(world.candidates))
+    rows = blocks(replicates, max(cells, BLOCK_CELLS // most), BLOCK_CELLS)
+    return [range(replicates)[part] for part in rows]
 
 
 def draw_parts(world: World, size: int | None, seeds: Sequence[Seed]) -> Draws:
@@ -130,19 +140,23 @@ def draw_parts(world: World, size: int | None, seeds: Sequence[Seed]) -> Draws:
         raise InputError(f"an archive cannot have {size} experiments. Ask for at least one.")
     shape = (size, len(world.metrics))
 
-    def positions(name: str, count: int) -> Array:
-        return np.array([_stream(seed, name).random(size) * count for seed in seeds], dtype=int)
+    def uniforms(name: str, *shape: int) -> Array:
+        return np.array([_stream(seed, name).random(shape) for seed in seeds])
 
     def normals(name: str) -> Array:
         return np.array([_stream(seed, name).standard_normal(shape) for seed in seeds])
 
-    template = positions("template", len(world.templates.effect))
+    template = (uniforms("template", size) * len(world.templates.effect)).astype(int)
+    # The λ are dealt like cards. Drawn with replacement, the few large ones that hold most of the
+    # signal would be absent from many archives, and the typical archive weaker than its world.
+    decks = uniforms("scale", -(-size // len(world.scales)), len(world.scales))
+    scale = decks.argsort(-1).reshape(len(seeds), -1)[:, :size]
     signal = normals("signal") @ world.effect_root.T
-    error = _errors(world, template, normals("error"))
-    return Draws(template, positions("scale", len(world.scales)), signal, error)
+    error = sampling_errors(world, template, normals("error"))
+    return Draws(template, scale, signal, error)
 
 
-def _errors(world: World, template: Array, z: Array) -> Array:
+def sampling_errors(world: World, template: Array, z: Array) -> Array:
     """Turn standard normals (..., metric) into sampling errors."""
     t = world.templates
     unmeasured = 0 * t.effect[template]
@@ -163,5 +177,5 @@ def _stream(seed: Seed, name: str) -> np.random.Generator:
 
 def _labelled_truth(world: World, draws: Draws) -> xr.DataArray:
     names = [f"exp-{k + 1:03d}" for k in range(len(draws.template))]
-    coords = {"experiment": names, "metric": [world.metrics[0], *world.candidates]}
+    coords = {"experiment": names, "metric": world.labels}
     return xr.DataArray(draws.true_effect(world) @ world.mixing.T, coords, name="true_effect")

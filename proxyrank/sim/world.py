@@ -1,13 +1,14 @@
 """A world: the distribution that simulated archives come from, and so their truth."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
-from statistics import NormalDist
 from typing import Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import ndtri
 
 from proxyrank.archive import MIN_EXPERIMENTS, Array, Estimates, mean_of_known
 from proxyrank.errors import InputError
@@ -22,7 +23,7 @@ ALIGNMENT_SLACK = 0.05
 class World:
     """Experiment k has true effects τ_k ~ N(mean, λ_k Σ), and estimates ~ N(τ_k, Ω_k).
 
-    Ω_k is that of a random template, and λ_k a random one of `scales`. Get a world from
+    Ω_k is that of a random template, and λ_k the next of the shuffled `scales`. Get one from
     `paper_world`, `bibaut_world` or `calibrate`, and change it with the `with…` methods.
     """
 
@@ -38,6 +39,21 @@ class World:
     @property
     def candidates(self) -> list[str]:
         return [*self.metrics[1:], *self.composites]
+
+    @property
+    def labels(self) -> list[str]:
+        """The north star, then each candidate."""
+        return [*self.metrics, *self.composites]
+
+    @property
+    def digest(self) -> str:
+        """A fingerprint, in single precision so that machines that round differently agree."""
+        t = self.templates
+        errors = (t.variance, t.north_star_covariance) if t.covariance is None else (t.covariance,)
+        digest = hashlib.sha256(repr(self.labels).encode())
+        for values in (*errors, self.mixing, self.mean, self.effect_covariance, self.scales):
+            digest.update(np.nan_to_num(values).astype(np.float32).tobytes())
+        return digest.hexdigest()
 
     @property
     def weights(self) -> pd.DataFrame:
@@ -178,6 +194,5 @@ class World:
 
 def lognormal_quantiles(spread: float, count: int) -> Array:
     """Evenly spaced quantiles of a log-normal distribution, scaled to a mean of 1."""
-    normal = [NormalDist().inv_cdf((i + 0.5) / count) for i in range(count)]
-    values = np.exp(spread * np.array(normal))
+    values = np.exp(spread * ndtri((np.arange(count) + 0.5) / count))
     return np.asarray(values / values.mean())
