@@ -5,7 +5,7 @@ import pandas as pd
 
 from proxyrank.archive import Exclusion
 from proxyrank.errors import InputError, listing
-from proxyrank.io import files, roles, spreads
+from proxyrank.io import entries, files, roles, spreads
 from proxyrank.io.contrast import Arm, compare
 
 
@@ -19,7 +19,7 @@ def beside_control(
             f"{where} does not show which arm is the control. Name one of {listing(arms)} with "
             "`--control`, in Python `control=`."
         )
-    label = files.find_name("control" if control is None else str(control), arms, "arm", where)
+    label = entries.find_control("control" if control is None else control, arms, where)
     is_control, key = rows["arm"] == label, ["experiment", "metric"]
     if is_control.all():
         raise InputError(f"{where} has only the control arm {label!r}. Add the treatment's rows.")

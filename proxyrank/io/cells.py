@@ -45,10 +45,24 @@ def decimal_mark(cells: pa.Array) -> str | None:
     return None if point == comma else "." if point > comma else ","
 
 
+def mostly_numbers(cells: pa.Array) -> bool:
+    """Whether at least half of the filled cells are numbers or truth values."""
+    bare = _bare(cells.drop_null().cast(pa.large_string()))
+    bare = bare.filter(pc.invert(pc.is_in(bare, pa.array(MISSING))))
+    numbers = pc.or_(_is_number(bare, "."), _is_number(bare, ","))
+    numbers = pc.or_(numbers, pc.is_in(bare, pa.array(list(TRUTH_VALUES))))
+    return 2 * numbers.true_count >= len(bare)
+
+
 def to_numbers(cells: pa.Array, mark: str | None = ".") -> Array:
     """Floats, with NaN for missing cells. `mark` is the file's decimal mark, if that is known."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
     if not is_text(cells):
-        return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        try:
+            return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        except pa.ArrowNotImplementedError:
+            raise CellError(f"it holds {cells.type}, not numbers. Convert it first.") from None
     if mark == "." or not pc.any(pc.match_substring(cells, ".")).as_py():
         with suppress(pa.ArrowInvalid):
             plain = pc.replace_substring(cells, ",", ".") if mark == "," else cells

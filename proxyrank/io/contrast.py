@@ -27,8 +27,19 @@ class Arm(NamedTuple):
     mean: Array  # (..., metric)
     scatter: Array  # (..., metric, metric)
 
+    @property
+    def sd(self) -> Array:
+        """The standard deviation between units: √n times the standard error of the mean."""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return (
+                np.sqrt(_diagonal(self.scatter) / (self.units - 1)) * self.units / abs(self.weight)
+            )
+
     def with_ratios(self, ratios: Mapping[int, int]) -> "Arm":
-        """Divide metrics by others. By the delta method, a/b has residuals d_a - (a/b) d_b."""
+        """Divide metrics by others that are measured on the same rows.
+
+        By the delta method, a/b has the residuals d_a - (a/b) d_b.
+        """
         if not ratios:
             return self
         top, bottom = list(ratios), list(ratios.values())
@@ -76,7 +87,7 @@ def compare(
         covariance = _scaled(base, np.sqrt(variance / _diagonal(base)))
     faults = {
         f"an arm has fewer than {min_units} units with this metric": fewest < min_units,
-        "a mean is undefined in one arm": np.isnan(treatment.mean + control.mean),
+        "an arm has no mean, or a denominator of zero": np.isnan(treatment.mean + control.mean),
     } | {why: np.where(small, pooled.faults[why], own.faults[why]) for why in own.faults}
     usable = np.ones_like(small)
     for reason, cells in faults.items():
@@ -109,7 +120,10 @@ def _contrast(
         y, x = list(covariates), list(covariates.values())
         v = v_treatment + v_control
         freedom = (treatment.units + control.units)[..., y] - 2
-        helps = (v[..., x, x] > 0) & (freedom > 1)
+        helps = (
+            (v[..., x, x] > 0) & (freedom > 1) & np.isfinite(treatment.mean + control.mean)[..., x]
+        )
+        helps &= np.minimum(treatment.units, control.units)[..., x] >= MIN_UNITS
         theta = np.where(helps, v[..., y, x] / v[..., x, x], 0)
         jacobian[..., y, x] = -theta
         # The price of estimating θ, as in the analysis of covariance.

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from proxyrank.archive import Array, Exclusion
-from proxyrank.errors import InputError
-from proxyrank.io.files import find_name
+from proxyrank.errors import InputError, listing
+from proxyrank.io.files import find_name, match_label
 
 MAX_CELLS = 200_000_000  # numbers in an archive's largest array: 1.6 GB
 
@@ -20,6 +20,21 @@ def entry_names(parents: Sequence[str], arms: Sequence[str]) -> list[str]:
         f"{parent}/{arm}" if arm_count[parent] > 1 else parent
         for parent, arm in zip(parents, arms, strict=True)
     ]
+
+
+def find_control(control: object, arms: list[str], where: str) -> str:
+    """The control's label. An arm with two spellings would split in two, so it is refused."""
+    folded = pd.Series(arms).str.casefold()
+    for _, alike in pd.Series(arms)[folded.duplicated(keep=False)].groupby(folded):
+        raise InputError(
+            f"{where}: the arm names {listing(alike)} differ only in letter case. Spell them "
+            "alike if they are one, or rename one."
+        )
+    if (label := match_label(control, arms)) is None:
+        raise InputError(
+            f"{where} has no arm {str(control)!r}. Name the control among {listing(arms)}."
+        )
+    return label
 
 
 def directions(metrics: Sequence[str], lower_is_better: Iterable[str], where: str) -> Array:

@@ -10,10 +10,11 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+import pandas as pd
 import pyarrow as pa
 
 from proxyrank.errors import InputError, listing
-from proxyrank.io.cells import decimal_mark
+from proxyrank.io.cells import TRUTH_VALUES, decimal_mark
 from proxyrank.storage import StrPath
 
 PARQUET = (".parquet", ".pq", ".parq")
@@ -29,6 +30,7 @@ class Layout(NamedTuple):
     header_line: int  # counted from 1
     header: list[str]
     decimal: str | None  # None when the first lines do not tell
+    rows: list[list[str]]  # those first lines, below the header
 
 
 def find_files(source: StrPath | Sequence[StrPath]) -> list[Path]:
@@ -42,8 +44,12 @@ def find_files(source: StrPath | Sequence[StrPath]) -> list[Path]:
             for file in sorted(path.rglob("*"))
             if file.is_file() and all(p[0] not in "._" for p in file.relative_to(path).parts)
         ]
-    elif path.exists():
+    elif path.is_file():
         files = [path]
+    elif path.exists():
+        raise InputError(
+            f"{path} is a pipe or a device, and is read more than once. Save it first."
+        )
     else:
         matches = sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
         files = find_files(matches) if matches else []
@@ -54,13 +60,24 @@ def find_files(source: StrPath | Sequence[StrPath]) -> list[Path]:
 
 def plain_name(name: object) -> str:
     """A name without the differences that people overlook: case, spaces and hyphens."""
-    return re.sub(r"[\s_-]+", "", str(name).casefold())
+    return re.sub(r"[\s_]+|(?<=\w)-", "", str(name).casefold())
 
 
 def match_name(name: str, known: Iterable[str]) -> str | None:
     """The known name that `name` means, or None if there is not exactly one."""
     close = [other for other in known if plain_name(other) == plain_name(name)]
     return name if name in close else close[0] if len(close) == 1 else None
+
+
+def match_label(label: object, known: Sequence[str]) -> str | None:
+    """As `match_name`, for an arm given as any value: 0 also means '0.0' and 'false'."""
+    if found := match_name(str(label), known):
+        return found
+    numbers = pd.to_numeric(
+        [TRUTH_VALUES.get(n.lower(), n) for n in (str(label), *known)], "coerce"
+    )
+    equal = [name for name, number in zip(known, numbers[1:], strict=True) if number == numbers[0]]
+    return equal[0] if len(equal) == 1 else None
 
 
 def find_name(name: str, known: Sequence[str], kind: str, where: str) -> str:
@@ -102,9 +119,8 @@ def sniff(path: Path) -> Layout:
     top = header_position(rows)
     header = [name.strip() for name in rows[top]]
     check_header(header, str(path))
-    return Layout(
-        delimiter, numbered[top][0], header, file_decimal_mark(rows[top + 1 :], delimiter)
-    )
+    body = rows[top + 1 :]
+    return Layout(delimiter, numbered[top][0], header, file_decimal_mark(body, delimiter), body)
 
 
 @contextmanager

@@ -1,0 +1,75 @@
+"""Clustered randomisation: each cluster's rows become one weighted unit."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from proxyrank.archive import Array
+from proxyrank.errors import InputError
+from proxyrank.io.units.moments import Moments, grouped_mean, pool
+from proxyrank.io.units.reducer import Recipe, Reducer
+from proxyrank.io.units.rows import Rows
+
+
+class _Clusters(NamedTuple):
+    key: Array  # a hash of the experiment and the cluster
+    arm: Array
+    hashes: Array
+    mean: Array  # (cluster, metric)
+    weight: Array  # (cluster, metric): the rows that have it
+
+
+class ClusterReducer:
+    """Needs all the rows of a cluster, in any order.
+
+    It adds a last metric, the share of rows that lack the north star, for the test of attrition.
+    """
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.arms: dict[tuple[str, str], int] = {}
+        self.parts: list[tuple[_Clusters, pa.Array]] = []
+
+    def add(self, rows: Rows) -> None:
+        columns = self.recipe.values(rows)
+        values = np.column_stack([*columns, np.isnan(columns[0])])
+        arms = np.array([self.arms.setdefault(arm, len(self.arms)) for arm in rows.arms], int)
+        each_row = _Clusters(
+            rows.hashes_in_experiment(), arms[rows.codes], rows.hashes, values, ~np.isnan(values)
+        )
+        self.parts.append(self._merged([(each_row, rows.units)]))
+        sizes = [len(names) for _, names in self.parts]
+        if sum(sizes[1:]) > sizes[0]:
+            self.parts = [self._merged(self.parts)]
+
+    def finish(self) -> Moments:
+        reducer = Reducer(self.recipe, len(self.recipe.terms) + 1)
+        if self.arms:
+            clusters, _ = self._merged(self.parts)
+            keys, codes = self.recipe.groups(list(self.arms), clusters.arm, clusters.hashes)
+            reducer.add_units(keys, codes, list(clusters.mean.T), clusters.weight.T)
+        return reducer.finish()
+
+    def merge(self, results: list[Moments]) -> Moments:
+        return pool(results)
+
+    def _merged(self, parts: list[tuple[_Clusters, pa.Array]]) -> tuple[_Clusters, pa.Array]:
+        """One line for each cluster, and the clusters' names."""
+        lines = _Clusters(*map(np.concatenate, zip(*(part for part, _ in parts), strict=True)))
+        names = pa.concat_arrays([names for _, names in parts])
+        codes, keys = pd.factorize(lines.key)
+        last = np.empty(len(keys), int)
+        last[codes] = np.arange(len(codes))
+        for line in np.flatnonzero(lines.arm != lines.arm[last][codes])[:1]:
+            (experiment, arm), (_, other) = (
+                list(self.arms)[lines.arm[i]] for i in (line, last[codes[line]])
+            )
+            raise InputError(
+                f"cluster {names[line].as_py()!r} of experiment {experiment!r} is in both arms "
+                f"{arm!r} and {other!r}. Name as the cluster what was assigned whole to an arm, "
+                "with ids that differ between arms."
+            )
+        mean, weight = grouped_mean(lines.mean, lines.weight, codes, len(keys))
+        return _Clusters(keys, lines.arm[last], lines.hashes[last], mean, weight), names.take(last)

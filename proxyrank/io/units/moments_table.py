@@ -1,0 +1,124 @@
+"""Moments that a warehouse has computed, so that its rows can stay there.
+
+The table has a row for each experiment, arm, fold and pair of metrics. `docs/units.md` has the SQL.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from proxyrank.archive import Array
+from proxyrank.errors import InputError
+from proxyrank.io import entries, files, tables
+from proxyrank.io.units.moments import Moments
+from proxyrank.io.units.plan import Header, Labels, Term
+from proxyrank.io.units.tally import Tally
+
+PAIR = ["metric", "other_metric"]
+NUMBERS = ["units", "count", "mean", "other_mean", "covariance"]
+ROUNDING = 1e-13  # a spread this small beside its mean is the warehouse's rounding of a constant
+
+
+class MomentsTable(NamedTuple):
+    moments: Moments
+    tally: Tally
+    metrics: list[str]
+
+    @property
+    def folds(self) -> int:
+        return 1 + max(fold for _, _, fold in self.moments.keys)
+
+    def select(self, terms: list[Term]) -> Moments:
+        """The moments of some terms. A ratio's two columns must be missing together."""
+        moments, index = self.moments, [self.metrics.index(term.column) for term in terms]
+        for i, (column, beside) in zip(index, terms, strict=True):
+            j = self.metrics.index(beside or column)
+            if (moments.overlap[:, i, j] != moments.units[:, i]).any():
+                raise InputError(
+                    f"some units have {column!r} and lack {beside!r}, so their moments give no "
+                    "ratio. In the query, make each null wherever the other is."
+                )
+        return Moments(
+            moments.keys,
+            moments.size,
+            *(values[:, index] for values in moments[2:5]),
+            *(values[:, index][:, :, index] for values in moments[5:]),
+        )
+
+
+def holds_moments(header: Header) -> bool:
+    return all(files.match_name(name, header.columns) for name in PAIR)
+
+
+def read_moments(source: Any, header: Header, labels: Labels) -> MomentsTable:
+    sources = [source] if isinstance(source, pd.DataFrame) else files.find_files(source)
+    rows = pd.concat([_read_rows(part, labels) for part in sources], ignore_index=True)
+    rows["fold"] = pd.factorize(rows["fold"], sort=True)[0]
+    group, keys = pd.MultiIndex.from_frame(rows[["experiment", "arm", "fold"]]).factorize()
+    codes, metrics = pd.factorize(rows[PAIR].to_numpy().ravel(), sort=True)
+    i, j = codes.reshape(-1, 2).T
+    entries.check_size(rows["experiment"].nunique(), len(metrics), len(keys) * len(metrics) ** 2)
+    _refuse(
+        rows,
+        pd.DataFrame({"group": group, "i": i, "j": j}).duplicated(),
+        "repeats an earlier experiment, arm, fold and pair of metrics. Delete one of the rows.",
+    )
+
+    def matrices(name: str, mirrored: str) -> Array:
+        values = np.full((len(keys), len(metrics), len(metrics)), np.nan)
+        values[group, j, i], values[group, i, j] = rows[mirrored], rows[name]
+        return values
+
+    count, shared_mean = matrices("count", "count"), matrices("mean", "other_mean")
+    units, mean = (np.diagonal(values, axis1=1, axis2=2).copy() for values in (count, shared_mean))
+    named = ~np.isnan(count).all(axis=2)
+    for g, m, other in np.argwhere(np.isnan(count) & named[:, :, None] & named[:, None, :])[:1]:
+        raise InputError(
+            f"{header.where} has no row for {metrics[m]!r} with {metrics[other]!r} in experiment "
+            f"{keys[g][0]!r}, arm {keys[g][1]!r}. Give every pair, and each metric with itself."
+        )
+    count, units = np.nan_to_num(count), np.nan_to_num(units)
+    # A pair's moments are about the means of the units that have both; move them to each one's own.
+    gap = np.nan_to_num(shared_mean - mean[:, :, None])
+    scatter = np.maximum(count - 1, 0) * np.nan_to_num(matrices("covariance", "covariance"))
+    scatter += count * gap * np.swapaxes(gap, 1, 2)
+    varies = np.diagonal(scatter, axis1=1, axis2=2) > units * (ROUNDING * mean) ** 2
+    scatter *= varies[:, :, None] & varies[:, None, :]
+    size = rows.groupby(group)["units"].max().to_numpy()
+    moments = Moments(list(keys), size, units, units, mean, scatter, count * gap, count)
+    seen = {
+        name: set(zip(rows["experiment"], rows[f"attribute {name}"], strict=True))
+        for name in labels.attributes
+    }
+    return MomentsTable(moments, Tally(seen), list(metrics))
+
+
+def _read_rows(source: Any, labels: Labels) -> pd.DataFrame:
+    table = tables.read_table(source)
+    header = Header(table.attrs["source"], list(table), [])
+    text = {"experiment": labels.experiment, "arm": labels.arm} | {name: name for name in PAIR}
+    rows = pd.DataFrame({role: table[header.find(name)] for role, name in text.items()})
+    rows["place"] = [tables.place(table, line) for line in table.index]
+    _refuse(rows, (rows == "").any(axis=1), "lacks its experiment, arm or a metric. Fill it in.")
+    rows["fold"] = table.get(files.match_name("fold", header.columns), "")
+    for name, column in labels.attributes.items():
+        rows[f"attribute {name}"] = table[header.find(column)]
+    for name in NUMBERS:
+        rows[name] = tables.numbers(table, header.find(name))
+    count, finite = rows["count"], np.isfinite(rows[NUMBERS])
+    sound = count.between(0, rows["units"]) & ((count < 2) | finite["covariance"])
+    sound &= (count == 0) | (finite["mean"] & finite["other_mean"])
+    sound &= ~((rows["metric"] == rows["other_metric"]) & (rows["covariance"] < 0))
+    _refuse(
+        rows,
+        ~sound,
+        "has moments that no units could give. It needs a count between 0 and 'units', both "
+        "means and a covariance; a variance cannot be negative.",
+    )
+    return rows
+
+
+def _refuse(rows: pd.DataFrame, faulty: pd.Series, fault: str) -> None:
+    for place in rows["place"][faulty.to_numpy()][:1]:
+        raise InputError(f"{place} {fault}")

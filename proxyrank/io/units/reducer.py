@@ -1,0 +1,146 @@
+"""From batches of units to their moments: one matrix product for each group in a batch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from proxyrank.archive import Array
+from proxyrank.errors import InputError
+from proxyrank.io.entries import MAX_CELLS
+from proxyrank.io.units import hashing
+from proxyrank.io.units.moments import Key, Moments, pool
+from proxyrank.io.units.plan import Term
+from proxyrank.io.units.rows import Rows
+from proxyrank.io.units.winsorizing import Caps, capped
+
+MAX_GROUPS = 400_000  # experiments × arms × folds
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Which values to reduce, and into how many folds."""
+
+    terms: list[Term]
+    caps: Caps
+    folds: int
+    salt: str
+
+    def values(self, rows: Rows) -> list[Array]:
+        columns = capped(rows, self.caps)
+        return [
+            columns[column] if beside is None else columns[column] + 0 * columns[beside]
+            for column, beside in self.terms
+        ]
+
+    def groups(
+        self, arms: Sequence[tuple[str, str]], codes: Array, hashes: Array
+    ) -> tuple[list[Key], Array]:
+        """Split arms into folds: the keys, and each unit's position among them."""
+        keys = [(experiment, arm, fold) for experiment, arm in arms for fold in range(self.folds)]
+        return keys, codes * self.folds + hashing.buckets(hashes, self.folds, self.salt)
+
+
+class Reducer:
+    """Sums z z' over each group's units, for z = (1, d, w).
+
+    The residuals d are taken about one of the group's own values, so values near 1e9 keep their
+    variance and a constant has none. A metric has a weight w in z only once one differs from 1.
+    """
+
+    def __init__(self, recipe: Recipe, metrics: int) -> None:
+        self.recipe = recipe
+        self.position: dict[Key, int] = {}
+        self.products: list[Array] = []
+        self.centre = np.empty((0, metrics))
+        self.units = np.empty((0, metrics))
+        self.weight_row = np.zeros(metrics, int)  # each metric's row of z; row 0 holds ones
+        self.z = np.empty((1 + metrics, 0))
+
+    def add(self, rows: Rows) -> None:
+        keys, codes = self.recipe.groups(rows.arms, rows.codes, rows.hashes)
+        self.add_units(keys, codes, self.recipe.values(rows))
+
+    def add_units(
+        self, keys: list[Key], codes: Array, values: Sequence[Array], weights: Array | None = None
+    ) -> None:
+        """Add units' values (metric, unit). Weights are 1, or 0 under NaN, unless given."""
+        order = np.argsort(codes.astype(np.min_scalar_type(len(keys))), kind="stable")
+        present = np.flatnonzero(sizes := np.bincount(codes))
+        sizes = sizes[present]
+        starts = sizes.cumsum() - sizes
+        gappy = [weights is not None or np.isnan(column.min(initial=0)) for column in values]
+        groups = self._make_room([keys[code] for code in present], np.array(gappy), len(codes))
+        z = self.z[:, : len(codes)]
+        z[0] = 1
+        centre, units = self.centre[groups].T, np.tile(sizes, (len(values), 1))
+        for m, column in enumerate(values):
+            d = np.take(column, order, out=z[1 + m], mode="clip")
+            if (unset := np.isnan(centre[m])).any():
+                centre[m, unset] = np.fmax.reduceat(d, starts)[unset]
+            d -= np.repeat(centre[m], sizes)
+            if self.weight_row[m]:
+                known = d == d
+                np.putmask(d, ~known, 0)
+                z[self.weight_row[m]] = known if weights is None else weights[m][order]
+                units[m] = np.add.reduceat(known, starts, dtype=int)
+                if weights is not None:
+                    d *= z[self.weight_row[m]]
+        self.centre[groups] = centre.T
+        self.units[groups] += units.T
+        for group, start, size in zip(groups, starts.tolist(), sizes.tolist(), strict=True):
+            block = z[:, start : start + size]
+            self.products[group] += block @ block.T
+
+    def finish(self) -> Moments:
+        metrics, width = len(self.weight_row), len(self.z)
+        products = np.array(self.products).reshape(-1, width, width)
+        self.products, self.z = [], np.empty(0)
+        d, w = slice(1, 1 + metrics), self.weight_row if self.weight_row.any() else np.zeros(1, int)
+        weight = products[:, 0, self.weight_row]
+        step = products[:, 0, d] / np.maximum(weight, 1)
+        about_centre = Moments(
+            keys=list(self.position),
+            size=products[:, 0, 0].copy(),
+            units=self.units,
+            weight=weight,
+            mean=self.centre,
+            scatter=products[:, d, d],
+            lean=products[:, d, w],
+            overlap=products[:, w[:, None], w],
+        )
+        scatter, lean = about_centre.shifted(step)
+        return about_centre._replace(mean=self.centre + step, scatter=scatter, lean=lean)
+
+    def merge(self, results: list[Moments]) -> Moments:
+        return pool(results)
+
+    def _make_room(self, keys: list[Key], gappy: Array, count: int) -> list[int]:
+        """Grow to hold new groups, new weights and `count` units. Return the groups' positions."""
+        groups = [self.position.setdefault(key, len(self.position)) for key in keys]
+        weighted = np.flatnonzero(gappy & (self.weight_row == 0))
+        old, width = len(self.z), len(self.z) + len(weighted)
+        _check_size(len(self.position), len(gappy))
+        if len(weighted):  # until now their weights were row 0
+            self.weight_row[weighted] = np.arange(old, width)
+            rows = np.r_[:old, np.zeros(len(weighted), int)]
+            for group, products in enumerate(self.products):
+                self.products[group] = products[rows][:, rows]
+        if new := len(self.position) - len(self.products):
+            self.products += [np.zeros((width, width)) for _ in range(new)]
+            self.centre = np.pad(self.centre, [(0, new), (0, 0)], constant_values=np.nan)
+            self.units = np.pad(self.units, [(0, new), (0, 0)])
+        if width > old or count > self.z.shape[1]:
+            # Rows that lie a power of two apart would compete for the same cache lines.
+            self.z = np.empty((width, (count | 511) + 9))
+        return groups
+
+
+def _check_size(groups: int, metrics: int) -> None:
+    limit = min(MAX_GROUPS, MAX_CELLS // metrics**2)
+    if groups > limit:
+        raise InputError(
+            f"the rows fall into more than {limit:,} groups of experiment, arm and fold, the limit "
+            f"at {metrics:,} metrics. Check that the experiment and arm columns hold no unit ids, "
+            "or take fewer metrics or folds."
+        )

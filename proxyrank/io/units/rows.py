@@ -1,0 +1,122 @@
+"""A batch of unit-level rows, from Arrow as any source gives it to the arrays that tasks take."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from proxyrank.archive import Array
+from proxyrank.errors import InputError
+from proxyrank.io import cells
+from proxyrank.io.units import hashing
+from proxyrank.io.units.plan import Labels
+
+LARGEST = 1e140  # beyond this, sums of squares overflow
+
+
+class Batch(NamedTuple):
+    """Rows as they were read."""
+
+    table: pa.RecordBatch
+    part: int  # which file or partition
+    start: int  # the first row's position in it
+    origin: str  # such as "units.csv line"
+    lines: Sequence[int] | Array
+    decimal: str | None = "."
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows that have an experiment and an arm."""
+
+    arms: list[tuple[str, str]]  # (experiment, arm)
+    codes: Array  # each row's position in `arms`
+    units: pa.Array | None  # their names
+    hashes: Array  # of the name, or else of the row's position
+    values: dict[str, Array]  # NaN where missing
+    attributes: dict[str, pa.Array] = field(default_factory=dict)
+    unassigned: Counter[str] = field(default_factory=Counter)  # rows left out, by experiment
+    infinite: set[tuple[str, str, str]] = field(default_factory=set)  # (experiment, arm, column)
+
+    def take(self, positions: Array) -> "Rows":
+        """Some rows, without the notes on the batch as a whole."""
+        codes, used = pd.factorize(self.codes[positions])
+        return Rows(
+            [self.arms[code] for code in used],
+            codes,
+            None if self.units is None else self.units.take(positions),
+            self.hashes[positions],
+            {name: column[positions] for name, column in self.values.items()},
+            {name: column.take(positions) for name, column in self.attributes.items()},
+        )
+
+    def hashes_in_experiment(self) -> Array:
+        """A hash of the unit and its experiment: a unit may take part in many."""
+        experiments = hashing.hash_text([f"{experiment}\n" for experiment, _ in self.arms])
+        return hashing.mix(self.hashes) ^ experiments[self.codes]
+
+
+def parse(batch: Batch, labels: Labels, columns: Sequence[str]) -> Rows:
+    """Read a batch's labels as text, and `columns` as numbers."""
+    table = batch.table
+    (by_experiment, experiments), (by_arm, arms) = (
+        _factorize(table[name]) for name in (labels.experiment, labels.arm)
+    )
+    codes, pairs = pd.factorize(by_experiment * len(arms) + by_arm)
+    named = [(experiments[pair // len(arms)], arms[pair % len(arms)]) for pair in pairs.tolist()]
+    assigned = np.array([all(pair) for pair in named], bool)
+    if labels.unit is None:
+        units, first = None, (batch.part << 40) + batch.start
+        hashes = hashing.mix(np.arange(first, first + len(table), dtype=np.uint64))
+    else:
+        units = _text(table[labels.unit])
+        for row in np.flatnonzero(pc.equal(pc.binary_length(units), 0)):
+            if assigned[codes[row]]:
+                raise InputError(
+                    f"{batch.origin} {batch.lines[row]} has no {labels.unit!r}. Fill in the "
+                    "cell, or delete the row."
+                )
+        hashes = hashing.hash_text(units)
+
+    values, infinite = {}, set()
+    for name in columns:
+        values[name] = column = _numbers(batch, name)
+        if max(np.fmax.reduce(column, initial=0), -np.fmin.reduce(column, initial=0)) > LARGEST:
+            beyond = np.abs(column) > LARGEST
+            values[name] = np.where(beyond, np.nan, column)
+            infinite |= {(*named[code], name) for code in np.unique(codes[beyond])}
+    attributes = {name: table[column] for name, column in labels.attributes.items()}
+    rows, unassigned = Rows(named, codes, units, hashes, values, attributes), Counter[str]()
+    if not assigned.all():
+        for code, count in zip(
+            *np.unique(codes[~assigned[codes]], return_counts=True), strict=True
+        ):
+            unassigned[named[code][0]] += int(count)
+        rows = rows.take(np.flatnonzero(assigned[codes]))
+    return replace(rows, unassigned=unassigned, infinite=infinite)
+
+
+def _factorize(column: pa.Array) -> tuple[Array, list[str]]:
+    """Codes and their labels. A missing label is the empty one, and comes last."""
+    coded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
+    labels = [*_text(coded.dictionary).to_pylist(), ""]
+    return coded.indices.cast(pa.int64()).fill_null(len(labels) - 1).to_numpy(), labels
+
+
+def _text(column: pa.Array) -> pa.Array:
+    text = cells.to_text(column)
+    text = text.fill_null("") if text.null_count else text
+    return text if pa.types.is_integer(column.type) else pc.utf8_trim_whitespace(text)
+
+
+def _numbers(batch: Batch, name: str) -> Array:
+    try:
+        return cells.to_numbers(batch.table[name], batch.decimal)
+    except cells.CellError as error:
+        where = f"{batch.origin} {batch.lines[error.position]}"
+        raise InputError(f"{where}, column {name!r}: {error}") from None
