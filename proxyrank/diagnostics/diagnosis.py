@@ -1,0 +1,120 @@
+"""Every check that an archive supports, and the advice that follows."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import xarray as xr
+
+from proxyrank.archive import Archive
+from proxyrank.diagnostics import alignment, concentration, cross_half, holdout, signal, strata
+from proxyrank.diagnostics.advice import advise
+from proxyrank.diagnostics.findings import findings
+from proxyrank.diagnostics.needs import CannotRun, need_count
+from proxyrank.diagnostics.resampling import MIN_RESAMPLES
+from proxyrank.diagnostics.rewards import zero_effects
+from proxyrank.errors import InputError
+
+# How a sentence names each check that an archive may be unable to support.
+OPTIONAL = {
+    "influence": "the influence of single experiments",
+    "instrument": "the cross-half instrument",
+    "subsets": "the instrument on subsets",
+    "truths": "the five definitions of truth",
+    "reproducibility": "the reproducibility of the sampling covariances",
+    "held_out": "the held-out comparison",
+    "zero_effects": "the zero-effect null",
+    "simulation": "the calibrated simulation",
+}
+
+
+def diagnose(
+    archive: Archive,
+    seed: int = 0,
+    *,
+    splits: int = 100,
+    resamples: int = 1000,
+    ranking_sizes: Sequence[int] = (),
+    groups: cross_half.Groups | None = None,
+) -> xr.DataTree:
+    """Can this archive rank proxies, and should the ranking correct for shared sampling error?
+
+    Args:
+        archive: Past experiments.
+        seed: Fixes every split, resample and simulation.
+        splits: Random splits in the held-out comparison.
+        resamples: Draws behind each bootstrap interval and floor.
+        ranking_sizes: Further sizes of ranking set, for a learning curve.
+        groups: Named sets of candidates to run the instrument on, such as the pre-declared ones.
+
+    Returns:
+        A tree with one dataset for each check that could run. Its attributes hold the median
+        `effective_size`, the north star's `reliability`, the instrument's `verdict`, and three
+        lists of sentences: `findings`, `advice` and `not_run`.
+    """
+    archive.check_rankable()
+    need_count("splits", splits, 1)
+    need_count("resamples", resamples, MIN_RESAMPLES)
+    if seed < 0:
+        raise InputError(f"the seed {seed} is negative. Use zero or more.")
+    cross_half.group_masks(archive, groups)
+    draws = {"resamples": resamples, "seed": seed}
+    checks: dict[str, Callable[[], xr.Dataset]] = {
+        "size": lambda: concentration.size(archive),
+        "reliability": lambda: signal.reliability(archive, **draws),
+        "north_star": lambda: signal.north_star(archive, **draws),
+        "standard_errors": lambda: concentration.standard_errors(archive, **draws),
+        "held_out": lambda: holdout.held_out(
+            archive, splits=splits, ranking_sizes=ranking_sizes, seed=seed
+        ),
+        "simulation": lambda: holdout.simulated_gaps(archive, done["held_out"], seed=seed),
+        "zero_effects": lambda: zero_effects(archive, seed=seed),
+        "influence": lambda: concentration.influence(archive),
+        "instrument": lambda: cross_half.instrument(archive, **draws),
+        "subsets": lambda: cross_half.subsets(archive, groups, **draws),
+        "truths": lambda: alignment.truths(archive),
+        "reproducibility": lambda: alignment.reproducibility(archive, seed=seed),
+    }
+    done: dict[str, xr.Dataset] = {}
+    obstacles: dict[str, str] = {}
+    for name, check in checks.items():
+        try:
+            if name == "simulation" and "held_out" in obstacles:
+                raise CannotRun(obstacles["held_out"])
+            done[name] = check()
+        except CannotRun as error:
+            obstacles[name] = str(error)
+
+    sizes = done["size"]["effective_size"].to_series()
+    headline = {
+        "effective_size": float(sizes.dropna().median()),
+        "reliability": float(done["reliability"]["estimate"][0]),
+        "verdict": str(done["instrument"]["verdict"].values[0])
+        if "instrument" in done
+        else "unresolved",
+        "experiments": int(np.isfinite(archive.estimates.effect[:, 0]).sum()),
+    }
+    advice = advise(
+        **headline,  # type: ignore[arg-type]
+        north_star_resolved=bool(done["north_star"]["resolved"].sel(measure="weighted")),
+        knows_covariance=not np.isnan(archive.estimates.north_star_covariance[:, 1:]).all(),
+    )
+    words = {
+        "findings": findings(done),
+        "advice": advice,
+        "not_run": _not_run(archive, obstacles),
+    }
+    root = xr.Dataset(attrs=headline | words | {"north_star": archive.north_star, **draws})
+    return xr.DataTree.from_dict({"/": root, **done})
+
+
+def _not_run(archive: Archive, obstacles: dict[str, str]) -> list[str]:
+    """One sentence for each obstacle, naming every check that it stopped."""
+    stopped: dict[str, list[str]] = {}
+    for name in filter(obstacles.__contains__, OPTIONAL):
+        stopped.setdefault(obstacles[name], []).append(OPTIONAL[name])
+    if "held_out" not in obstacles:
+        if not strata.periods(archive):
+            stopped["give the experiments a `date`."] = ["the split forward in time"]
+        if not strata.domains(archive):
+            stopped["give the experiments a `domain`."] = ["the splits across domains"]
+    return [f"Could not run {', or '.join(checks)}: {why}" for why, checks in stopped.items()]

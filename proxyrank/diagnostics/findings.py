@@ -1,0 +1,130 @@
+"""What each check found, in a sentence or two."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import xarray as xr
+
+from proxyrank.diagnostics.floor import resolution
+from proxyrank.scoring import BASELINE
+
+
+def findings(checks: Mapping[str, xr.Dataset]) -> list[str]:
+    """The main results among the checks that ran."""
+    sentences = [_size(checks["size"]), _north_star(checks["reliability"], checks["north_star"])]
+    optional = {
+        "influence": _influence,
+        "standard_errors": _standard_errors,
+        "instrument": _instrument,
+        "held_out": _held_out,
+        "zero_effects": _zero_effects,
+        "simulation": _simulation,
+    }
+    sentences += [describe(checks[name]) for name, describe in optional.items() if name in checks]
+    return [sentence for sentence in sentences if sentence]
+
+
+def _number(value: xr.DataArray | float, style: str = ".2f") -> str:
+    return "undefined" if np.isnan(float(value)) else format(float(value), style)
+
+
+def _median(values: xr.DataArray, style: str = ".2f") -> str:
+    return _number(values.to_series().dropna().median(), style)
+
+
+def _size(size: xr.Dataset) -> str:
+    return (
+        f"Effective size: {_median(size['effective_size'], '.1f')} for the median candidate, "
+        f"from {_median(size['experiments'], '.0f')} experiments."
+    )
+
+
+def _north_star(reliability: xr.Dataset, north_star: xr.Dataset) -> str:
+    star, weighted = reliability.isel(metric=0), north_star.sel(measure="weighted")
+    return (
+        f"North-star reliability: {_number(star['estimate'])} (90% interval "
+        f"{_number(star['lower'])} to {_number(star['upper'])}), against "
+        f"{_median(reliability['estimate'][1:])} for the median candidate. With experiments "
+        "weighted by precision, the true share of its variance is "
+        f"{resolution(float(weighted['estimate']), float(weighted['floor']))}."
+    )
+
+
+def _influence(influence: xr.Dataset) -> str:
+    single = influence.sel(estimator=BASELINE).isel(left_out=slice(1, None))
+    if single["spearman"].isnull().all():
+        return ""
+    worst = single.isel(left_out=int(np.nanargmin(single["spearman"].values)))
+    return (
+        f"Influence: without {worst['left_out'].item()!r}, the experiment that matters most, the "
+        f"{BASELINE} ranking has a rank correlation of {_number(worst['spearman'])} with the whole "
+        f"archive's. Its best candidate changes in {int((~single['same_best']).sum())} of "
+        f"{single.sizes['left_out']} deletions."
+    )
+
+
+def _standard_errors(errors: xr.Dataset) -> str:
+    return (
+        "Standard errors: for the median candidate's slope, the bootstrap's over the textbook's is "
+        f"{_median(errors['ratio'])}."
+    )
+
+
+def _instrument(instrument: xr.Dataset) -> str:
+    found = instrument.sel(scale="correlation")
+    sentence = (
+        f"Cross-half instrument: {found['verdict'].item()}, because {found['reason'].item()}."
+    )
+    if found["spearman"].isnull():
+        return sentence
+    sentence += (
+        f" The rank correlation is {_number(found['spearman'], '+.2f')} "
+        f"({_number(found['lower'], '+.2f')} to {_number(found['upper'], '+.2f')}) over "
+        f"{int(found['candidates'])} candidates. With no true effects at all, one archive in "
+        f"twenty would reach {_number(found['floor'], '+.2f')}."
+    )
+    if undefined := int(found["undefined"]):
+        sentence += f" It was undefined in {undefined} of {found.attrs['resamples']} resamples."
+    return sentence
+
+
+def _held_out(comparison: xr.Dataset) -> str:
+    random = comparison.sel(scheme="random")
+    clean, splits = random.sel(reading="held out"), int(random["splits"])
+    opening = f"Held-out comparison, on {comparison.attrs['halves']} halves:"
+    # An estimator that is mostly undefined is judged on its easy splits only.
+    eligible = clean["gap"].where(clean["undefined"] <= splits / 2)
+    if eligible.isnull().all():
+        return f"{opening} too few candidates ship to compare the estimators on most splits."
+    best = clean.sel(estimator=eligible.idxmax("estimator"))
+    baseline = random["reward"].sel(estimator=BASELINE)
+    sentence = f"{opening} no estimator beats {BASELINE} on average."
+    if best["gap"] > 0:
+        sentence = (
+            f"{opening} {best['estimator'].item()} has the largest gap to {BASELINE}, "
+            f"{_number(best['gap'], '+.2f')} (5th to 95th percentile of splits "
+            f"{_number(best['gap_lower'], '+.2f')} to {_number(best['gap_upper'], '+.2f')})"
+            f"{'' if best['gap_lower'] > 0 else ', so the lead may be chance'}."
+        )
+    return (
+        f"{sentence} The reward of {BASELINE} is {_number(baseline[0])}; read on the same units, "
+        f"as a contaminated positive control, it is {_number(baseline[1])}."
+    )
+
+
+def _zero_effects(null: xr.Dataset) -> str:
+    clean, contaminated = null["reward"]
+    return (
+        "Zero-effect null: with nothing to find, the median candidate earns "
+        f"{_median(contaminated, '+.2f')} north-star standard errors a ship on the same units "
+        f"(2.338 × obs_corr is {_median(null['expected'], '+.2f')}), and {_median(clean, '+.2f')} "
+        "on held-out units."
+    )
+
+
+def _simulation(gaps: xr.Dataset) -> str:
+    return (
+        f"Calibrated simulation: it predicts the sign of {int(gaps['same_sign'])} of "
+        f"{int(gaps['held_out'].count())} held-out gaps, and their order with a rank correlation "
+        f"of {_number(gaps['spearman'])}."
+    )

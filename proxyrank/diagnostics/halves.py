@@ -1,0 +1,73 @@
+"""Two replicates of every experiment with independent errors: real, synthetic, or pure noise."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from proxyrank.archive import Archive, Array, Estimates, mean_of_known
+from proxyrank.sim.generator import sampling_errors
+from proxyrank.sim.world import World
+
+
+class Halves(NamedTuple):
+    """Standardized effects and their variances, (half, ..., metric, experiment).
+
+    Metric 0 is the north star, and the composites are written out.
+    """
+
+    effect: Array
+    variance: Array
+
+    def paired(self) -> tuple[Array, Array]:
+        """x and y, (half, ..., candidate, experiment); NaN unless both halves have both."""
+        x, y = self.effect[..., 1:, :], self.effect[..., :1, :]
+        gap = 0 * (x.sum(0) + y.sum(0))
+        return x + gap, y + gap
+
+
+def real_halves(archive: Archive) -> Halves:
+    """From the archive's folds: the even ones make one half, and the odd ones the other."""
+    assert archive.folds is not None
+    folds, unit = archive.folds.expanded, _unit(archive.estimates)
+    sides = folds[0::2], folds[1::2]
+    effect = np.stack([side.effect.mean(0) for side in sides])
+    variance = np.stack([side.variance.mean(0) / len(side.effect) for side in sides])
+    return Halves((effect / unit).mT, (variance / unit**2).mT)
+
+
+class Noise:
+    """Draws of z ~ N(0, Ω_k). A cell whose covariance with the north star is unknown is NaN."""
+
+    def __init__(self, archive: Archive) -> None:
+        estimates, zero = archive.estimates, np.zeros(len(archive.metrics))
+        plain, unit = estimates.expanded, _unit(estimates)
+        self._world = World(
+            tuple(archive.metrics), estimates, zero, np.diag(zero), np.ones(1), len(plain.effect)
+        )
+        self._mixing = self._world.mixing / unit[:, None]
+        self._gaps = 0 * plain.north_star_covariance.T
+        self._effect, self._variance = (plain.effect / unit).T, (plain.variance / unit**2).T
+        self.cells = plain.effect.size
+
+    def synthetic_halves(self, count: int, rng: np.random.Generator) -> Halves:
+        """estimate ± z, `count` times. The two are independent if Ω_k is right."""
+        z = self._draw((count,), rng)
+        return self._halves(self._effect + np.stack([z, -z]))
+
+    def zero_effect_halves(self, count: int, rng: np.random.Generator) -> Halves:
+        """The halves of `count` archives with this one's Ω_k and no true effects."""
+        return self._halves(np.sqrt(2) * self._draw((2, count), rng))
+
+    def _halves(self, effect: Array) -> Halves:
+        return Halves(effect, np.broadcast_to(2 * self._variance, effect.shape))
+
+    def _draw(self, batch: tuple[int, ...], rng: np.random.Generator) -> Array:
+        world = self._world
+        z = rng.standard_normal((*batch, *world.templates.effect.shape))
+        errors = np.nan_to_num(sampling_errors(world, np.arange(world.size), z))
+        return np.asarray((self._mixing @ errors.mT) + self._gaps)
+
+
+def _unit(estimates: Estimates) -> Array:
+    variance = mean_of_known(estimates.expanded.variance, 0)
+    return np.sqrt(np.where(variance > 0, variance, 1))

@@ -1,0 +1,187 @@
+"""The held-out comparison: score candidates on some experiments, and reward them on the others.
+
+An estimator's reward is the rank correlation between its scores and the candidates' rewards.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from proxyrank import sim
+from proxyrank.archive import MIN_EXPERIMENTS, Archive, Array, mean_of_known
+from proxyrank.diagnostics import resampling, strata
+from proxyrank.diagnostics.cross_half import group_masks
+from proxyrank.diagnostics.halves import Noise, real_halves
+from proxyrank.diagnostics.needs import (
+    MIN_CANDIDATES,
+    CannotRun,
+    need_candidates,
+    need_count,
+    need_covariances,
+)
+from proxyrank.diagnostics.rewards import READINGS, Ships
+from proxyrank.errors import InputError
+from proxyrank.progress import progress_bar
+from proxyrank.ranking import losses, spearman
+from proxyrank.scoring import BASELINE, ESTIMATORS, score_estimates
+
+BLENDED = ["obs_corr", "obs_cov"]
+BLEND_WEIGHTS = np.linspace(0, 1, 11)
+MIN_PARENTS = 10
+
+
+def held_out(
+    archive: Archive,
+    *,
+    splits: int = 100,
+    ranking_sizes: Sequence[int] = (),
+    candidates: Sequence[str] | None = None,
+    seed: int = 0,
+) -> xr.Dataset:
+    """Compare every estimator on experiments that it has not seen.
+
+    The `random` scheme ranks on half the experiments, `splits` times. With dates there is one split
+    forward in time, and with domains one for each domain. An archive without folds gets synthetic
+    halves, estimate ± z with z ~ N(0, Ω_k), and `attrs["halves"]` says so.
+
+    Args:
+        ranking_sizes: Further numbers of experiments to rank on, for a learning curve.
+        candidates: Compare on these only, such as the pre-declared ones.
+
+    Returns:
+        By `scheme`, `reading` and `estimator`: the mean `reward`, and its 5th and 95th percentiles
+        over splits, `lower` and `upper`; likewise the `gap` to `ols_r` on the same candidates; the
+        share of splits that it `wins`; the mean number of `candidates` compared; and the number of
+        splits on which it is `undefined`, because it scores under half of them. `blend` is the
+        held-out reward of `ols_r` mixed with `obs_corr` or `obs_cov`, by the latter's `weight`.
+        The `same sample` reading is a positive control: it is contaminated.
+    """
+    need_covariances(archive)
+    need_candidates(archive)
+    need_count("splits", splits, 1)
+    everyone = {"candidates": archive.candidates if candidates is None else candidates}
+    chosen = group_masks(archive, everyone)["candidates"]
+    rng = np.random.default_rng(seed)
+    schemes = _schemes(archive, splits, ranking_sizes, rng)
+    real = Ships.of(real_halves(archive)) if archive.folds is not None else None
+    noise, names = Noise(archive), list(ESTIMATORS)
+    results = []
+    for scheme, sides in schemes.items():
+        scores, rewards = [], []
+        for ranking, scoring in progress_bar(sides, label=f"held out: {scheme}"):
+            ships = real or Ships.of(noise.synthetic_halves(1, rng))
+            rewards.append(ships.reward(scoring.astype(float)).reshape(len(READINGS), -1))
+            scores.append(score_estimates(archive.estimates.take(np.flatnonzero(ranking)), names))
+        result = _compare(np.array(scores)[..., chosen], np.array(rewards)[..., chosen], names)
+        size = np.mean([len(np.unique(archive.parents[ranking])) for ranking, _ in sides])
+        results.append(result.assign(splits=len(sides), ranking_size=round(size)))
+    coords = {"reading": READINGS, "estimator": names, "blended": BLENDED, "weight": BLEND_WEIGHTS}
+    joined = xr.concat(results, "scheme").assign_coords(scheme=list(schemes), **coords)
+    return joined.assign_attrs(halves="real" if real else "synthetic")
+
+
+def simulated_gaps(
+    archive: Archive, comparison: xr.Dataset, *, replicates: int = 30, seed: int = 0
+) -> xr.Dataset:
+    """Set `held_out`'s gaps against those of a simulation calibrated to the archive.
+
+    The simulated archives are as large as the random ranking sets. Their gaps are in pair accuracy
+    and the real ones in held-out reward, so only signs and orders compare.
+
+    Returns:
+        By `estimator`: the `simulated` gap to `ols_r`, its Monte Carlo `error`, and the `held_out`
+        gap. Over the estimators: their `spearman` correlation, and how many have the `same_sign`.
+    """
+    need_count("replicates", replicates, 2)
+    try:
+        world = sim.calibrate(archive)
+    except InputError as error:
+        raise CannotRun(str(error)) from error
+    if np.count_nonzero(world.rho.notnull()) < MIN_CANDIDATES:
+        raise CannotRun(
+            "too few true-effect correlations can be estimated to simulate from. It takes more "
+            "experiments, or a north star that is measured more precisely."
+        )
+    random = comparison.sel(scheme="random", reading="held out", drop=True)
+    names, size = random["estimator"].values.tolist(), int(random["ranking_size"])
+    scores = [
+        score_estimates(sim.draw_estimates(world, size, [(seed, replicate)])[0], names)
+        for replicate in progress_bar(range(replicates), label="calibrated simulation")
+    ]
+    accuracy = losses.pair_accuracy(np.array(scores), world.rho.values)
+    gaps = accuracy - accuracy[:, [names.index(BASELINE)]]
+    simulated, real = gaps.mean(0), random["gap"].values
+    result = xr.Dataset(
+        {
+            "simulated": ("estimator", simulated),
+            "error": ("estimator", gaps.std(0, ddof=1) / np.sqrt(replicates)),
+            "held_out": ("estimator", real),
+        },
+        {"estimator": names},
+        {"notes": list(world.notes)},
+    ).drop_sel(estimator=[BASELINE, "share_significant"])  # that one does not measure alignment
+    simulated, real = result["simulated"].values, result["held_out"].values
+    return result.assign(spearman=spearman(simulated, real), same_sign=(simulated * real > 0).sum())
+
+
+def _schemes(
+    archive: Archive, splits: int, sizes: Sequence[int], rng: np.random.Generator
+) -> dict[str, list[tuple[Array, Array]]]:
+    """Each scheme's splits, as masks of the ranking set and the scoring set."""
+    usable = ~np.isnan(archive.estimates.effect[:, 0])
+    count = len(np.unique(archive.parents[usable]))
+    if count < MIN_PARENTS:
+        raise CannotRun(f"it takes {MIN_PARENTS} experiments, and the archive has {count}.")
+    for size in sizes:
+        if not MIN_EXPERIMENTS <= size < count:
+            raise InputError(
+                f"cannot rank on {size} of {count} experiments and score on the rest. "
+                f"Choose ranking sizes from {MIN_EXPERIMENTS} to {count - 1}."
+            )
+    schemes = {}
+    curve = {f"random, {size}": size for size in sorted(sizes) if size != count // 2}
+    for name, size in ({"random": count // 2} | curve).items():
+        masks = np.zeros((splits, len(usable)), bool)
+        masks[:, usable] = resampling.subsamples(archive.parents[usable], size, splits, rng)
+        schemes[name] = [(mask, ~mask) for mask in masks]
+    if periods := strata.periods(archive):
+        schemes["forward in time"] = [(periods["earlier"], periods["later"])]
+    for name, mask in strata.domains(archive).items():
+        schemes[f"into domain {name}"] = [(~mask, mask)]
+    return schemes
+
+
+def _compare(scores: Array, rewards: Array, names: list[str]) -> xr.Dataset:
+    """From scores (split, estimator, candidate) and rewards (split, reading, candidate)."""
+    baseline = scores[:, [names.index(BASELINE)]]
+    reward, compared = _reward(scores[:, None], rewards[:, :, None])
+    gap = reward - _reward((baseline + 0 * scores)[:, None], rewards[:, :, None])[0]
+    others = scores[:, [names.index(name) for name in BLENDED], None]
+    share = BLEND_WEIGHTS[:, None]
+    blends = share * _z_scores(others) + (1 - share) * _z_scores(baseline[:, None])
+    columns = {
+        "reward": mean_of_known(reward, 0),
+        **dict(zip(("lower", "upper"), resampling.quantiles(reward), strict=True)),
+        "gap": mean_of_known(gap, 0),
+        **dict(zip(("gap_lower", "gap_upper"), resampling.quantiles(gap), strict=True)),
+        "wins": mean_of_known((gap > 0) + 0 * gap, 0),
+        "candidates": mean_of_known(compared + 0 * reward, 0),
+        "undefined": np.isnan(reward).sum(0),
+    }
+    blend = mean_of_known(_reward(blends, rewards[:, :1, None])[0], 0)
+    result = xr.Dataset({name: (("reading", "estimator"), v) for name, v in columns.items()})
+    return result.assign(blend=(("blended", "weight"), blend))
+
+
+def _reward(scores: Array, rewards: Array) -> tuple[Array, Array]:
+    """The rank correlation, unless under half of the rewarded candidates have a score."""
+    compared = np.count_nonzero(~np.isnan(scores + rewards), axis=-1)
+    needed = np.maximum(np.count_nonzero(~np.isnan(rewards), axis=-1) / 2, MIN_CANDIDATES)
+    return np.where(compared >= needed, spearman(scores, rewards), np.nan), compared
+
+
+def _z_scores(scores: Array) -> Array:
+    centred = scores - mean_of_known(scores, -1)[..., None]
+    with np.errstate(invalid="ignore"):
+        return np.asarray(centred / np.sqrt(mean_of_known(centred**2, -1))[..., None])
