@@ -1,14 +1,14 @@
 """Each candidate on its own: (x_k, y_k) ~ N(μ, Σ + Ω_k). The Bayesian twin of `re_rho`."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from proxyrank.archive import MIN_EXPERIMENTS, Array, Estimates, mean_of_known
+from proxyrank.archive import MIN_EXPERIMENTS, Array, Estimates, Pairs, mean_of_known
+from proxyrank.models.bivariate_normal import GROUP, Data, Moments, log_likelihood, total_covariance
 from proxyrank.models.convergence import convergence
 from proxyrank.models.posterior import DRAW, Fitted, Variables
 from proxyrank.models.priors import Priors
@@ -20,22 +20,10 @@ UNKNOWN_COVARIANCE = (
 )
 
 
-class Data(NamedTuple):
-    """Centred effects and Ω_k in spreads, as arrays (candidate, experiment) without NaN."""
-
-    present: Any  # 1 or 0
-    x: Any
-    y: Any
-    vx: Any
-    vy: Any
-    c: Any  # zero where unknown
-    unknown: Any  # √(vx vy) where c is unknown, and zero elsewhere; None if every c is known
-
-
 def model(data: Data, priors: Priors) -> None:
-    """x_k ~ N(μ_x, σ_x² + vx_k), and y_k given x_k as in `north_star_given_candidate`."""
+    """Effects are centred and in spreads. True effects are integrated out."""
     with numpyro.plate("candidate", len(data.x)):
-        p = {
+        sites = {
             "mean": numpyro.sample("mean", dist.Normal(0, priors.mean_scale)),
             "north_star_mean": numpyro.sample("north_star_mean", dist.Normal(0, priors.mean_scale)),
             "sd": numpyro.sample("sd", dist.HalfNormal(priors.sd_scale)),
@@ -43,28 +31,21 @@ def model(data: Data, priors: Priors) -> None:
             "rho": _correlation("rho", priors.rho_concentration),
         }
         if data.unknown is not None:
-            p["error_correlation"] = _correlation("error_correlation", priors.error_concentration)
-        p = {name: value[:, None] for name, value in p.items()}
-        mean, variance = north_star_given_candidate(p, data)
-        candidate_variance = p["sd"] ** 2 + data.vx
-        deviance = (
-            jnp.log(candidate_variance * variance)
-            + (data.x - p["mean"]) ** 2 / candidate_variance
-            + (data.y - mean) ** 2 / variance
-        )
-        numpyro.factor("effects", -0.5 * (data.present * deviance).sum(-1))
+            concentration = priors.error_concentration
+            sites["error_correlation"] = _correlation("error_correlation", concentration)
+    numpyro.factor("effects", log_likelihood(_moments(sites), data))
 
 
-def north_star_given_candidate(p: Mapping[str, Any], data: Data) -> tuple[Any, Any]:
-    """The mean and variance of y_k given x_k.
-
-    With a = σ_x² + vx_k and b = ρ σ_x σ_y + c_k: μ_y + (b / a)(x_k - μ_x) and σ_y² + vy_k - b² / a.
-    """
-    c = data.c if data.unknown is None else data.c + p["error_correlation"] * data.unknown
-    covariance = p["rho"] * p["sd"] * p["north_star_sd"] + c
-    slope = covariance / (p["sd"] ** 2 + data.vx)
-    mean = p["north_star_mean"] + slope * (data.x - p["mean"])
-    return mean, p["north_star_sd"] ** 2 + data.vy - slope * covariance
+def _moments(sites: Mapping[str, Any]) -> Moments:
+    p = {name: values[:, None] for name, values in sites.items()}
+    return Moments(
+        mean_x=p["mean"],
+        mean_y=p["north_star_mean"],
+        xx=p["sd"] ** 2,
+        yy=p["north_star_sd"] ** 2,
+        xy=p["rho"] * p["sd"] * p["north_star_sd"],
+        error_correlation=p.get("error_correlation", 0 * p["rho"]),
+    )
 
 
 def _correlation(name: str, concentration: float) -> Any:
@@ -74,20 +55,12 @@ def _correlation(name: str, concentration: float) -> Any:
 
 def fit(estimates: Estimates, priors: Priors, sampler: Sampler) -> Fitted:
     """Sample every candidate's posterior in one run."""
-    x, y, vx, vy, c = estimates.pairs(standardized=False)
-    present = ~np.isnan(x)
-    scored = np.where(present.sum(-1) >= MIN_EXPERIMENTS, 1, np.nan)
-    (cx, sx), (cy, sy) = _centre_and_spread(x, vx), _centre_and_spread(y, vy)
-    lacking = present & np.isnan(c)
-    data = Data(
-        present * 1.0,
-        np.nan_to_num((x - cx) / sx),
-        np.nan_to_num((y - cy) / sy),
-        np.nan_to_num(vx / sx**2, nan=1),
-        np.nan_to_num(vy / sy**2, nan=1),
-        np.nan_to_num(c / sx / sy),
-        np.where(lacking, np.sqrt(vx) / sx * np.sqrt(vy) / sy, 0) if lacking.any() else None,
-    )
+    pairs = estimates.pairs(standardized=False)
+    scored = np.where(np.isfinite(pairs.x).sum(-1) >= MIN_EXPERIMENTS, 1, np.nan)
+    cx, sx = _centre_and_spread(pairs.x, pairs.vx)
+    cy, sy = _centre_and_spread(pairs.y, pairs.vy)
+    x, y, vx, vy, c = pairs
+    data = _padded(Pairs((x - cx) / sx, (y - cy) / sy, vx / sx**2, vy / sy**2, c / sx / sy))
     draws = sample(
         model,
         (data, priors),
@@ -107,9 +80,9 @@ def fit(estimates: Estimates, priors: Priors, sampler: Sampler) -> Fitted:
         shape = draws.sites["rho"].shape[:2]
         values = np.empty((*shape, *x.T.shape), np.float32)
         for index in np.ndindex(shape):
-            p = {name: site[index][:, None] for name, site in draws.sites.items()}
-            mean, variance = north_star_given_candidate(p, data)
-            values[index] = function(cy + sy * mean + 0 * y, sy * np.sqrt(variance)).T * scored
+            m = _moments({name: site[index] for name, site in draws.sites.items()})
+            mean, sd = (v[:, : y.shape[1]] for v in _north_star_given_candidate(m, data))
+            values[index] = scored * function(cy + sy * mean + 0 * y, sy * sd).T
         return {"north_star": ((*DRAW, "experiment", "candidate"), values)}
 
     def log_density(mean: Array, sd: Array) -> Array:
@@ -121,8 +94,24 @@ def fit(estimates: Estimates, priors: Priors, sampler: Sampler) -> Fitted:
         prior=lambda: in_own_units(sample_prior(model, (data, priors), sampler)),
         log_likelihood=lambda: pointwise(log_density),
         posterior_predictive=lambda: pointwise(np.random.default_rng([sampler.seed, 1]).normal),
-        notes=[UNKNOWN_COVARIANCE] if lacking.any() else [],
+        notes=[UNKNOWN_COVARIANCE] if data.unknown is not None else [],
     )
+
+
+def _north_star_given_candidate(m: Moments, data: Data) -> tuple[Array, Array]:
+    """The mean and standard deviation of y_k given x_k."""
+    xx, yy, xy = total_covariance(m, data)
+    return m.mean_y + xy / xx * (data.x - m.mean_x), np.sqrt(yy - xy**2 / xx)
+
+
+def _padded(pairs: Pairs) -> Data:
+    padding = ((0, 0), (0, -pairs.x.shape[1] % GROUP))
+    x, y, vx, vy, c = (np.pad(values, padding, constant_values=np.nan) for values in pairs)
+    present = ~np.isnan(x)
+    unknown = np.where(present & np.isnan(c), np.sqrt(vx * vy), 0)
+    x, y, c = np.nan_to_num((x, y, c))
+    vx, vy = np.nan_to_num((vx, vy), nan=1)
+    return Data(1.0 * present, x, y, vx, vy, c, unknown if unknown.any() else None)
 
 
 def _centre_and_spread(effect: Array, variance: Array) -> tuple[Array, Array]:

@@ -2,7 +2,7 @@
 
 1. Find a frame in which the posterior's Laplace approximation is standard normal.
 2. Run the first half of the warm-up, and stretch each axis by what all the chains saw.
-3. Tune the step size in the second half, then draw.
+3. Tune one step size in the second half, then draw.
 """
 
 import os
@@ -114,6 +114,8 @@ def sample(
         stretch = _stretch(seen.z[:, half // 3 :], seen.z_grad[:, half // 3 :])
         frame = Frame(frame.centre, frame.scale * stretch.reshape(-1, len(frame.scale)).T[:, None])
         states, _ = run([begin(u / stretch) for u in seen.z[:, -1]], half)
+        step = _shared_step([state.adapt_state.step_size for state in states])
+        states = [s._replace(adapt_state=s.adapt_state._replace(step_size=step)) for s in states]
 
         states, (draws, _) = run(states, sampler.draws)
         for _ in range(sampler.rounds - 1):
@@ -164,6 +166,17 @@ def _laplace(slope: Slope, start: Array, blocks: int) -> Frame:
 def _stretch(points: Array, gradients: Array) -> Array:
     """√(sd of the points / sd of their gradients): exactly the sd, for independent normals."""
     return np.sqrt(points.std((0, 1)) / gradients.std((0, 1)))
+
+
+def _shared_step(steps: Sequence[Array]) -> Array:
+    """The chains' mean step size, shortened if it would make trajectories run in circles.
+
+    In a standard normal frame an orbit takes 2π. NUTS looks for a U-turn after 2^d - 1 steps, and
+    sees none if one look comes just before half an orbit and the next just after a whole one.
+    """
+    step = np.exp(np.mean(np.log(steps)))
+    count = 2 ** np.ceil(np.log2(1.1 * np.pi / step + 1)) - 1
+    return np.asarray(min(step, 1.85 * np.pi / count))
 
 
 def _joined(pieces: Sequence[Any]) -> Any:
