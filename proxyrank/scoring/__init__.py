@@ -1,5 +1,6 @@
 """Scores and ranks of an archive's candidates, under any registered estimator."""
 
+from proxyrank.scoring.ranks import POSTERIOR, rank
 from proxyrank.scoring.registry import BASELINE, CLASSICAL, ESTIMATORS, Estimator, find_estimator
 from proxyrank.scoring.scores import Scale, score, score_estimates
 
@@ -7,9 +8,11 @@ __all__ = [
     "BASELINE",
     "CLASSICAL",
     "ESTIMATORS",
+    "POSTERIOR",
     "Estimator",
     "Scale",
     "find_estimator",
+    "rank",
     "score",
     "score_estimates",
 ]

@@ -1,0 +1,103 @@
+"""What a ranking says, in sentences. The command line and the HTML page share them."""
+
+import numpy as np
+import xarray as xr
+
+from proxyrank.errors import listing
+
+# The probability at which a candidate, or a group, is called the best or said to hold it.
+SURE = 0.9
+
+
+def percent(probability: float) -> str:
+    """Never 0% or 100%, which finitely many draws cannot show."""
+    if np.isnan(probability):
+        return ""
+    return "<1%" if probability < 0.005 else ">99%" if probability > 0.995 else f"{probability:.0%}"
+
+
+def headline(ranking: xr.Dataset) -> str:
+    star = ranking.attrs["north_star"]
+    if not ranking["can_rank"]:
+        return f"Cannot tell: this archive cannot rank its candidates as proxies of {star!r}."
+    if ranking["score"].count() == 0:
+        return f"No candidate has a score under {ranking.attrs['estimator']}."
+    leader = ranking.isel(candidate=ranking["score"].argmax("candidate"))
+    name = repr(leader["candidate"].item())
+    if ranking["score"].count() == 1:
+        return f"{name} is the only candidate that could be scored as a proxy of {star!r}."
+    if "p_best" not in ranking:
+        highest = ranking["candidate"].values[ranking["score"] == leader["score"]]
+        return f"Highest under {ranking.attrs['estimator']}: {listing(highest, 3)}."
+    if leader["p_best"] >= SURE:
+        return f"{name} is very likely the best of these candidates as a proxy of {star!r}."
+    return f"{name} leads as a proxy of {star!r}, but the best candidate is not settled."
+
+
+def confidence(ranking: xr.Dataset) -> list[str]:
+    """How sure the headline is, or why there is no winner."""
+    if not ranking["can_rank"]:
+        return [ranking.attrs["verdict"]]
+    if "p_best" not in ranking:
+        return []
+    table = ranking.to_pandas().dropna(subset="score").sort_values("rank")
+    leader = table.iloc[0]
+    sentences = [
+        f"Its true-effect correlation with the north star is {leader['score']:z.2f} "
+        f"(90% interval {leader['lower']:z.2f} to {leader['upper']:z.2f})."
+    ]
+    if leader["lower"] <= 0:
+        sentences.append("Even so, it is not established that it moves with the north star.")
+    if len(table) > 1:
+        sentences.append(f"Its chance of being the best is {percent(leader['p_best'])}.")
+    if len(table) > 1 and leader["p_best"] < SURE:
+        needed = (table["p_best"].sort_values(ascending=False).cumsum() < SURE).sum() + 1
+        sentences.append(
+            f"It takes {needed} of the {len(table)} candidates to be {SURE:.0%} sure of including "
+            "the best."
+        )
+    return sentences
+
+
+def error_slope(ranking: xr.Dataset) -> list[str]:
+    """What the model learned of the sampling-error correlation, if it learned anything."""
+    if "error_slope" not in ranking:
+        return []
+    mean, lower, upper = (ranking[f"error_slope{end}"].item() for end in ("", "_lower", "_upper"))
+    figure = (
+        f"The learned slope on the sampling-error correlation is {mean:z.2f} "
+        f"(90% interval {lower:z.2f} to {upper:z.2f})"
+    )
+    if lower <= 0 <= upper or not ranking["can_rank"]:
+        return [f"{figure}: whether shared sampling error points to good proxies is unresolved."]
+    return [
+        f"{figure}: here, candidates that share more sampling error with the north star tend to "
+        f"be {'better' if lower > 0 else 'worse'} proxies, and the ranking uses that."
+    ]
+
+
+def caveats(ranking: xr.Dataset) -> list[str]:
+    """The model's notes, and the candidates that point the other way."""
+    sentences = list(ranking.attrs.get("notes", []))
+    if ranking["can_rank"] and "upper" in ranking and (against := ranking["upper"] < 0).any():
+        sentences.append(
+            f"Ranked low for moving against the north star: "
+            f"{listing(ranking['candidate'].values[against], 3)}. If lower is better for one, "
+            "declare that when reading the data, and it may rank high."
+        )
+    return sentences
+
+
+def undefined(ranking: xr.Dataset, beside: xr.DataArray | None = None) -> list[str]:
+    """Why scores are undefined: a sentence for each reason and set of candidates."""
+    reasons = {ranking.attrs["estimator"]: ranking["reason"].to_series()}
+    if beside is not None:
+        reasons |= dict(beside["reason"].to_pandas().iterrows())
+    grouped: dict[tuple[str, str], list[str]] = {}
+    for estimator, reason in reasons.items():
+        for why, candidates in reason[reason != ""].groupby(reason).groups.items():
+            grouped.setdefault((why, listing(candidates, 3)), []).append(estimator)
+    return [
+        f"No score from {', '.join(estimators)} for {candidates}: {why}."
+        for (why, candidates), estimators in grouped.items()
+    ]

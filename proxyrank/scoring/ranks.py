@@ -1,0 +1,70 @@
+"""`rank`: the candidates in order, how sure that order is, and whether there is one at all."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from proxyrank import models
+from proxyrank.archive import Archive
+from proxyrank.errors import InputError
+from proxyrank.estimators import Undefined
+from proxyrank.ranking import rank_draws, rank_scores
+from proxyrank.ranking.posterior import ENDS
+from proxyrank.scoring.scores import score
+
+POSTERIOR = "posterior"
+
+
+def rank(
+    source: Archive | xr.DataTree, estimator: str = POSTERIOR, *, top: int = 5, **fitting: Any
+) -> xr.Dataset:
+    """Rank the candidates by their true-effect correlation with the north star.
+
+    Args:
+        source: An archive, or a posterior from `fit`.
+        estimator: `posterior`, or a name in `ESTIMATORS`, which gives no measure of uncertainty.
+        top: The length of the shortlist that `p_top` refers to.
+        fitting: Arguments of `fit`, such as `model` and `seed`.
+
+    Returns:
+        By candidate: `score`, `rank`, the `reason` for an undefined score, and from a posterior
+        all that `ranking.rank_draws` gives. If `can_rank` is false, every `rank` is NaN and the
+        attribute `verdict` says why. A model that learns the slope of ρ on the sampling-error
+        correlation adds `error_slope`, from `error_slope_lower` to `error_slope_upper`.
+    """
+    fitted = isinstance(source, xr.DataTree)
+    if fitting and (fitted or estimator != POSTERIOR):
+        raise InputError(f"`{min(fitting)}` is an argument of `fit`, which is not run. Remove it.")
+    if isinstance(source, xr.DataTree):
+        if estimator != POSTERIOR:
+            raise InputError(f"{estimator!r} scores an archive. Pass one, not a posterior.")
+        return _from_posterior(source, top)
+    if estimator == POSTERIOR:
+        return _from_posterior(models.fit(source, **fitting), top)
+    found = score(source, estimator).to_dataset(name="score").reset_coords("reason")
+    found.attrs = {"estimator": estimator, "north_star": source.north_star}
+    return _with_ranks(found, None)
+
+
+def _from_posterior(tree: xr.DataTree, top: int) -> xr.Dataset:
+    posterior, settings = tree["posterior"].to_dataset(), models.settings_of(tree)
+    found = rank_draws(posterior["rho"], top)
+    found["reason"] = xr.where(found["score"].isnull(), Undefined.TOO_FEW.value, "")
+    if "error_slope" in posterior:
+        slope = posterior["error_slope"].values
+        lower, upper = np.quantile(slope, ENDS)
+        found = found.assign(
+            error_slope=slope.mean(), error_slope_lower=lower, error_slope_upper=upper
+        )
+    found.attrs |= {name: settings[name] for name in ("model", "north_star", "notes")}
+    found.attrs |= {"estimator": POSTERIOR, "problems": settings["convergence"]["problems"]}
+    return _with_ranks(found, settings["verdict"])
+
+
+def _with_ranks(found: xr.Dataset, verdict: Mapping[str, Any] | None) -> xr.Dataset:
+    verdict = verdict or {"can_rank": True, "reason": ""}
+    ranks = rank_scores(found["score"]).where(verdict["can_rank"])
+    found = found.assign(rank=ranks, can_rank=verdict["can_rank"])
+    return found.assign_attrs(verdict=verdict["reason"])
