@@ -1,6 +1,7 @@
 """From two arms' moments to effects and their sampling covariance Ω."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -75,16 +76,20 @@ def compare(
     arms = (treatment, control)
     fewest = np.minimum(treatment.units, control.units)
     small = fewest < POOL_BELOW
+
+    @cache
+    def contrast(pool: bool) -> Contrast:
+        return _contrast(arms, _covariances_of_means(arms, pool), covariates or {}, relative)
+
     with np.errstate(invalid="ignore", divide="ignore"):
-        own, pooled = (
-            _contrast(arms, _covariances_of_means(arms, pool), covariates or {}, relative)
-            for pool in (False, True)
-        )
-        # Each metric takes the variance that suits its own count. The sampling-error correlations
-        # all come from one of the two matrices, which keeps Ω positive semi-definite.
-        variance = np.where(small, _diagonal(pooled.covariance), _diagonal(own.covariance))
-        base = np.where(small.all(-1, keepdims=True)[..., None], pooled.covariance, own.covariance)
-        covariance = _scaled(base, np.sqrt(variance / _diagonal(base)))
+        own, pooled = contrast(small.all()), contrast(small.any())  # often one and the same
+        covariance = own.covariance
+        if own is not pooled:
+            # Each metric takes the variance that suits its own count. The sampling-error
+            # correlations all come from one of the two matrices, which keeps Ω semi-definite.
+            variance = np.where(small, _diagonal(pooled.covariance), _diagonal(covariance))
+            base = np.where(small.all(-1)[..., None, None], pooled.covariance, covariance)
+            covariance = _scaled(base, np.sqrt(variance / _diagonal(base)))
     faults = {
         f"an arm has fewer than {min_units} units with this metric": fewest < min_units,
         "an arm has no mean, or a denominator of zero": np.isnan(treatment.mean + control.mean),
@@ -115,6 +120,8 @@ def _contrast(
     """Δ = treatment - control; CUPED takes Δ_y - θ Δ_x; a relative lift divides by |control|."""
     (treatment, control), (v_treatment, v_control) = arms, covariances
     effect = np.nan_to_num(treatment.mean - control.mean)
+    if not covariates and not relative:
+        return Contrast(effect, v_treatment + v_control, {})
     jacobian, inflation = _identity_like(v_control), np.ones_like(effect)
     if covariates:
         y, x = list(covariates), list(covariates.values())
@@ -153,7 +160,9 @@ def _transform(jacobian: Array, matrix: Array) -> Array:
 
 def _scaled(matrix: Array, factors: Array) -> Array:
     factors = _finite(factors)
-    return matrix * (factors[..., :, None] * factors[..., None, :])
+    scaled = factors[..., :, None] * factors[..., None, :].astype(float)
+    scaled *= matrix
+    return scaled
 
 
 def _finite(values: Array) -> Array:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -100,8 +102,8 @@ def _comparisons(
 ) -> tuple[list[tuple[str, str]], list[Exclusion]]:
     """The (experiment, treatment arm) pairs to compare, and the experiments that give none."""
     pairs, ledger = [], []
-    for experiment, index in sizes.index.groupby(sizes.index.get_level_values(0)).items():
-        arms = [arm for _, arm in index]
+    for experiment, keys in groupby(sizes.index, itemgetter(0)):
+        arms = [arm for _, arm in keys]
         if control not in arms:
             ledger.append(Exclusion(experiment, "", f"there is no control arm {control!r}"))
         elif len(arms) == 1:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from proxyrank.archive import Array
 from proxyrank.errors import InputError
+from proxyrank.io.cells import to_text
 from proxyrank.io.units.moments import Moments, grouped_mean, pool
 from proxyrank.io.units.reducer import Recipe, Reducer
 from proxyrank.io.units.rows import Rows
@@ -67,9 +68,11 @@ class ClusterReducer:
                 list(self.arms)[lines.arm[i]] for i in (line, last[codes[line]])
             )
             raise InputError(
-                f"cluster {names[line].as_py()!r} of experiment {experiment!r} is in both arms "
+                f"cluster {str(names[line])!r} of experiment {experiment!r} is in both arms "
                 f"{arm!r} and {other!r}. Name as the cluster what was assigned whole to an arm, "
                 "with ids that differ between arms."
             )
         mean, weight = grouped_mean(lines.mean, lines.weight, codes, len(keys))
-        return _Clusters(keys, lines.arm[last], lines.hashes[last], mean, weight), names.take(last)
+        return _Clusters(keys, lines.arm[last], lines.hashes[last], mean, weight), to_text(
+            names.take(last)
+        )

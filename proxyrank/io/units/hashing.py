@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from proxyrank.archive import Array
 
@@ -17,6 +18,22 @@ def mix(words: Array) -> Array:
     words *= np.uint64(0x94D049BB133111EB)
     words ^= words >> 31
     return words
+
+
+def hash_ids(ids: pa.Array) -> Array:
+    """A hash of each id, given as text or as an integer. 7 and '7' are one id, and '007' another."""
+    if pa.types.is_integer(ids.type):
+        numbers = ids.to_numpy()
+        if numbers.min(initial=0) >= 0 and int(numbers.max(initial=0)) < 10**18:
+            return mix(numbers.astype(np.uint64))
+        ids = ids.cast(pa.large_string())
+    length = pc.binary_length(ids).to_numpy()
+    padded = np.asarray(pc.starts_with(ids, "0")) & (length > 1)
+    whole = np.asarray(pc.ascii_is_decimal(ids)) & (length <= 18) & ~padded
+    hashes = np.empty(len(ids), np.uint64)
+    hashes[whole] = mix(ids.filter(whole).cast(pa.uint64()).to_numpy())
+    hashes[~whole] = hash_text(ids.filter(~whole))
+    return hashes
 
 
 def hash_text(text: pa.Array | list[str]) -> Array:

@@ -27,13 +27,20 @@ class Moments(NamedTuple):
     lean: Array  # (group, metric, metric): Σ d w'
     overlap: Array  # (group, metric, metric): Σ w w'
 
-    def shifted(self, step: Array) -> tuple[Array, Array]:
-        """The scatter and the lean about mean + step, where each d becomes d - step × w."""
-        step = np.nan_to_num(step)
-        lean = self.lean - step[:, :, None] * self.overlap
-        scatter = self.scatter - lean * step[:, None, :]
-        scatter -= np.swapaxes(self.lean, 1, 2) * step[:, :, None]
-        return scatter, lean
+    @classmethod
+    def blank(cls, keys: list[Key], weight: Array, mean: Array, weights: int) -> "Moments":
+        """Sums of zero, to add to. `weights` is the length of the axes of w: 1, or all metrics."""
+        groups, metrics = mean.shape
+        shapes = [(metrics, metrics), (metrics, weights), (weights, weights)]
+        matrices = (np.zeros((groups, *shape)) for shape in shapes)
+        return cls(keys, np.zeros(groups), np.zeros(mean.shape), weight, mean, *matrices)
+
+    def add_shifted(self, group: int, step: Array, dd: Array, dw: Array, ww: Array) -> None:
+        """Add sums that were taken about mean - step: each d becomes d - step × w."""
+        lean = dw - step[:, None] * ww
+        self.scatter[group] += dd - lean * step - dw.T * step[:, None]
+        self.lean[group] += lean
+        self.overlap[group] += ww
 
     def arm(self, keys: Sequence[Key]) -> Arm:
         """Some groups, in the order given. One that has no rows comes out empty."""
@@ -56,20 +63,14 @@ def pool(parts: Sequence[Moments], regroup: Callable[[Key], Key] = lambda key: k
         np.concatenate(codes),
         len(keys),
     )
-    sums: list = [0] * 5
-    for part, code in zip(parts, codes, strict=True):
-        terms = (part.size, part.units, *part.shifted(mean[code] - part.mean), part.overlap)
-        for i, term in enumerate(terms):
-            sums[i] = sums[i] + grouped_sum(term, code, len(keys))
-    size, units, scatter, lean, overlap = sums
-    return Moments(keys, size, units, weight, mean, scatter, lean, overlap)
-
-
-def grouped_sum(values: Array, codes: Array, groups: int) -> Array:
-    """Sums along the first axis, by code."""
-    count, shape = len(codes), values.shape[1:]
-    membership = csr_array((np.ones(count), (codes, np.arange(count))), shape=(groups, count))
-    return (membership @ values.reshape(count, int(np.prod(shape)))).reshape(groups, *shape)
+    pooled = Moments.blank(keys, weight, mean, max(part.overlap.shape[1] for part in parts))
+    for part, groups in zip(parts, codes, strict=True):
+        np.add.at(pooled.size, groups, part.size)
+        np.add.at(pooled.units, groups, part.units)
+        steps = np.nan_to_num(mean[groups] - part.mean)
+        for sums in zip(groups, steps, part.scatter, part.lean, part.overlap, strict=True):
+            pooled.add_shifted(*sums)
+    return pooled
 
 
 def grouped_mean(values: Array, weight: Array, codes: Array, groups: int) -> tuple[Array, Array]:
@@ -82,5 +83,7 @@ def grouped_mean(values: Array, weight: Array, codes: Array, groups: int) -> tup
     for m, rows in enumerate(known.T):
         anchor[codes[rows], m] = values[rows, m]
     excess = np.where(known, (values - anchor[codes]) * weight, 0)
-    total = grouped_sum(weight, codes, groups)
-    return anchor + grouped_sum(excess, codes, groups) / np.maximum(total, 1), total
+    rows = np.arange(len(codes))
+    membership = csr_array((np.ones(len(codes)), (codes, rows)), shape=(groups, len(codes)))
+    total = membership @ weight
+    return anchor + membership @ excess / np.maximum(total, 1), total

@@ -85,6 +85,7 @@ def read_moments(source: Any, header: Header, labels: Labels) -> MomentsTable:
     scatter += count * gap * np.swapaxes(gap, 1, 2)
     varies = np.diagonal(scatter, axis1=1, axis2=2) > units * (ROUNDING * mean) ** 2
     scatter *= varies[:, :, None] & varies[:, None, :]
+    mean[~varies] = [float(f"{value:.10g}") for value in mean[~varies]]  # alike in every fold
     size = rows.groupby(group)["units"].max().to_numpy()
     moments = Moments(list(keys), size, units, units, mean, scatter, count * gap, count)
     seen = {

@@ -70,7 +70,9 @@ class Reducer:
         sizes = sizes[present]
         starts = sizes.cumsum() - sizes
         gappy = [weights is not None or np.isnan(column.min(initial=0)) for column in values]
-        groups = self._make_room([keys[code] for code in present], np.array(gappy), len(codes))
+        groups = self._make_room(
+            [keys[code] for code in present.tolist()], np.array(gappy), len(codes)
+        )
         z = self.z[:, : len(codes)]
         z[0] = 1
         centre, units = self.centre[groups].T, np.tile(sizes, (len(values), 1))
@@ -88,29 +90,23 @@ class Reducer:
                     d *= z[self.weight_row[m]]
         self.centre[groups] = centre.T
         self.units[groups] += units.T
+        product = np.empty((len(z), len(z)))
         for group, start, size in zip(groups, starts.tolist(), sizes.tolist(), strict=True):
             block = z[:, start : start + size]
-            self.products[group] += block @ block.T
+            self.products[group] += np.matmul(block, block.T, out=product)
 
     def finish(self) -> Moments:
-        metrics, width = len(self.weight_row), len(self.z)
-        products = np.array(self.products).reshape(-1, width, width)
-        self.products, self.z = [], np.empty(0)
-        d, w = slice(1, 1 + metrics), self.weight_row if self.weight_row.any() else np.zeros(1, int)
-        weight = products[:, 0, self.weight_row]
-        step = products[:, 0, d] / np.maximum(weight, 1)
-        about_centre = Moments(
-            keys=list(self.position),
-            size=products[:, 0, 0].copy(),
-            units=self.units,
-            weight=weight,
-            mean=self.centre,
-            scatter=products[:, d, d],
-            lean=products[:, d, w],
-            overlap=products[:, w[:, None], w],
-        )
-        scatter, lean = about_centre.shifted(step)
-        return about_centre._replace(mean=self.centre + step, scatter=scatter, lean=lean)
+        d = slice(1, 1 + len(self.weight_row))
+        w = self.weight_row if self.weight_row.any() else np.zeros(1, int)
+        totals = np.reshape([products[0] for products in self.products], (-1, len(self.z)))
+        weight = totals[:, self.weight_row]
+        step = totals[:, d] / np.maximum(weight, 1)
+        moments = Moments.blank(list(self.position), weight, self.centre + step, len(w))
+        self.z = np.empty(0)
+        for group in reversed(range(len(totals))):
+            zz = self.products.pop()
+            moments.add_shifted(group, step[group], zz[d, d], zz[d, w], zz[w][:, w])
+        return moments._replace(size=totals[:, 0], units=self.units)
 
     def merge(self, results: list[Moments]) -> Moments:
         return pool(results)

@@ -36,8 +36,8 @@ class Rows:
 
     arms: list[tuple[str, str]]  # (experiment, arm)
     codes: Array  # each row's position in `arms`
-    units: pa.Array | None  # their names
-    hashes: Array  # of the name, or else of the row's position
+    units: pa.Array | None  # their ids
+    hashes: Array  # of the id, or else of the row's position
     values: dict[str, Array]  # NaN where missing
     attributes: dict[str, pa.Array] = field(default_factory=dict)
     unassigned: Counter[str] = field(default_factory=Counter)  # rows left out, by experiment
@@ -74,20 +74,20 @@ def parse(batch: Batch, labels: Labels, columns: Sequence[str]) -> Rows:
         units, first = None, (batch.part << 40) + batch.start
         hashes = hashing.mix(np.arange(first, first + len(table), dtype=np.uint64))
     else:
-        units = _text(table[labels.unit])
-        for row in np.flatnonzero(pc.equal(pc.binary_length(units), 0)):
-            if assigned[codes[row]]:
+        units = table[labels.unit]
+        if units.null_count or not pa.types.is_integer(units.type):
+            units = _text(units)
+            for row in np.flatnonzero(np.asarray(pc.equal(units, "")) & assigned[codes])[:1]:
                 raise InputError(
                     f"{batch.origin} {batch.lines[row]} has no {labels.unit!r}. Fill in the "
                     "cell, or delete the row."
                 )
-        hashes = hashing.hash_text(units)
+        hashes = hashing.hash_ids(units)
 
     values, infinite = {}, set()
     for name in columns:
         values[name] = column = _numbers(batch, name)
-        if max(np.fmax.reduce(column, initial=0), -np.fmin.reduce(column, initial=0)) > LARGEST:
-            beyond = np.abs(column) > LARGEST
+        if _may_be_huge(column) and (beyond := np.abs(column) > LARGEST).any():
             values[name] = np.where(beyond, np.nan, column)
             infinite |= {(*named[code], name) for code in np.unique(codes[beyond])}
     attributes = {name: table[column] for name, column in labels.attributes.items()}
@@ -108,10 +108,14 @@ def _factorize(column: pa.Array) -> tuple[Array, list[str]]:
     return coded.indices.cast(pa.int64()).fill_null(len(labels) - 1).to_numpy(), labels
 
 
+def _may_be_huge(column: Array) -> bool:
+    """A quick test that nearly all columns without gaps pass."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return not column @ column < LARGEST
+
+
 def _text(column: pa.Array) -> pa.Array:
-    text = cells.to_text(column)
-    text = text.fill_null("") if text.null_count else text
-    return text if pa.types.is_integer(column.type) else pc.utf8_trim_whitespace(text)
+    return pc.utf8_trim_whitespace(cells.to_text(column).fill_null(""))
 
 
 def _numbers(batch: Batch, name: str) -> Array:

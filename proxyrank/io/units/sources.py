@@ -17,7 +17,7 @@ from proxyrank.io import cells, files, tables
 from proxyrank.io.units.rows import Batch
 
 BATCH_CELLS = 2**22
-BATCH_ROWS = 2**17
+BATCH_ROWS = 2**18
 CSV_BLOCK_BYTES = 2**22
 
 
