@@ -10,6 +10,7 @@ from .comparisons import ablation as ablation
 from .comparisons import crossover as crossover
 from .comparisons import gaps as gaps
 from .comparisons import mean_losses as mean_losses
+from .comparisons import summary as summary
 from .contestants import PosteriorMean as PosteriorMean
 from .generator import Simulated as Simulated
 from .generator import draw as draw
@@ -19,4 +20,5 @@ from .limits import limit_scores as limit_scores
 from .presets import bibaut_world as bibaut_world
 from .presets import paper_world as paper_world
 from .study import Study as Study
+from .study import grid_around as grid_around
 from .world import World as World

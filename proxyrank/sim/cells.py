@@ -6,7 +6,7 @@ import numpy as np
 
 from proxyrank.archive import Array
 from proxyrank.ranking.losses import every_loss
-from proxyrank.scoring import Scale, score_estimates
+from proxyrank.scoring import ESTIMATORS, Scale, score_estimates
 from proxyrank.sim.contestants import Contestant, scores_from
 from proxyrank.sim.generator import draw, draw_estimates
 from proxyrank.sim.world import World
@@ -37,4 +37,8 @@ def run_cell(cell: Cell) -> dict[str, Array]:
         for name, function in functions.items():
             scores[name] = np.array([scores_from(name, function, one) for one in archives])
     ordered = np.array([scores[name] for name in cell.estimators])
-    return every_loss(ordered, cell.world.rho.values, cell.top)
+    losses = every_loss(ordered, cell.world.rho.values, cell.top)
+    for row, e in enumerate(cell.estimators.values()):
+        if isinstance(e, str) and ESTIMATORS[e].quantity != "correlation":
+            losses["bias"][row] = losses["rmse"][row] = np.nan  # it does not estimate ρ
+    return losses

@@ -65,7 +65,7 @@ def _accuracy(correlation: Array) -> Array:
 def _pearson(alignment: ArrayLike) -> Array:
     spearman = np.asarray(alignment, float)
     if not (np.abs(spearman) <= 1).all():
-        raise InputError(f"`alignment` is {alignment}. A Spearman correlation lies within ±1.")
+        raise InputError(f"`alignment` is {spearman}. A Spearman correlation lies within ±1.")
     # Dividing by sin(π/6), which rounds to just under ½, makes a perfect alignment exactly 1.
     return np.sin(np.pi / 6 * spearman) / np.sin(np.pi / 6)
 
@@ -77,5 +77,5 @@ def _g(size: ArrayLike, noise: ArrayLike) -> Array:
 def _positive(name: str, value: ArrayLike) -> Array:
     number = np.asarray(value, float)
     if not (number > 0).all():
-        raise InputError(f"`{name}` is {value}. Give a positive number.")
+        raise InputError(f"`{name}` is {number}. Give a positive number.")
     return number

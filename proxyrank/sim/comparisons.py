@@ -1,6 +1,7 @@
 """What a study shows: mean losses, gaps to the baseline, the crossover and the ablation."""
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from proxyrank.errors import InputError, listing
@@ -20,7 +21,7 @@ FEWEST_REPLICATES = 5
 
 
 def mean_losses(study: xr.Dataset) -> xr.Dataset:
-    """Each loss averaged over the replicates in which it is defined; `rmse` as a root mean square."""
+    """Each loss averaged over the replicates that define it; `rmse` as a root mean square."""
     return study.mean("replicate").assign(rmse=(study["rmse"] ** 2).mean("replicate") ** 0.5)
 
 
@@ -81,3 +82,11 @@ def ablation(study: xr.Dataset, loss: str = "pair_accuracy") -> xr.Dataset:
         raise InputError("this study has no ablation. Run it with `ablation=True`.")
     means = mean_losses(study)[loss].to_dataset("error_covariance")
     return means.assign(change=means["zero"] - means["measured"])
+
+
+def summary(study: xr.Dataset, baseline: str = BASELINE) -> pd.DataFrame:
+    """A row for each world, size and estimator: mean losses, and the `gap` in pair accuracy."""
+    found = gaps(study, baseline=baseline).rename(lower="gap_lower", upper="gap_upper")
+    means = mean_losses(study).drop_dims("decile").merge(found, compat="override")
+    order = [str(dim) for dim in study["pair_accuracy"].dims if dim != "replicate"]
+    return means.reset_coords(drop=True).to_dataframe(order).reset_index()

@@ -73,7 +73,7 @@ def draw(world: World, size: int | None = None, *, seed: Seed = 0, folds: int = 
         variance=None if whole else found.variance,
         metrics=world.metrics,
         north_star=world.metrics[0],
-        experiments=true_effect["experiment"].values,
+        experiments=true_effect["experiment"].values.tolist(),
         attributes={
             "date": (FIRST_DATE + DAYS_APART * np.arange(count)).astype("datetime64[ns]"),
             "domain": _stream(seed, "domain").choice(DOMAINS, count, p=DOMAIN_SHARES),

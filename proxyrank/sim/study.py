@@ -16,7 +16,7 @@ from proxyrank.archive import MIN_EXPERIMENTS, Array
 from proxyrank.errors import InputError
 from proxyrank.progress import progress_bar
 from proxyrank.ranking.losses import DECILES, LOSSES, pair_accuracy
-from proxyrank.scoring import CLASSICAL, ESTIMATORS, Scale
+from proxyrank.scoring import CLASSICAL, Scale
 from proxyrank.sim.cells import Cell, run_cell
 from proxyrank.sim.checkpoint import resumed
 from proxyrank.sim.contestants import Contestant, identity, named
@@ -26,6 +26,7 @@ from proxyrank.sim.world import World
 from proxyrank.storage import StrPath
 
 SIZES = (20, 50, 100, 262, 1000)
+RELIABILITIES = (0.1, 0.2, 0.4, 0.6, 0.95)
 # A study's losses are held in memory. This many take about 1.4 GB.
 MOST_RESULTS = 10**7
 
@@ -110,16 +111,16 @@ class Study:
         with resumed(self._blank(), path) as (study, save_if_due):
             done = study["done"].values
             cells = dict(self._cells(done))
-            counts = {"total": done.size, "initial": int(done.sum()), "unit": "archive"}
-            with progress_bar(label="Simulating", show=progress, **counts) as bar:
-                for (*place, first), losses in _results(cells, executor):
-                    replicates = slice(first, first + len(cells[*place, first].seeds))
+            bar = progress_bar(
+                label="Simulating", show=progress, total=done.size, initial=int(done.sum())
+            )
+            with bar:
+                for place, losses in _results(cells, executor):
+                    replicates = [replicate for _, replicate in cells[place].seeds]
                     for name, values in losses.items():
-                        if name in ("bias", "rmse"):
-                            values = np.where(self._estimates_rho[:, None], values, np.nan)
-                        study[name].values[*place, :, replicates] = values
-                    done[*place, replicates] = True
-                    bar.update(replicates.stop - first)
+                        study[name].values[place[:-1]][:, replicates] = values
+                    done[place[:-1]][replicates] = True
+                    bar.update(len(replicates))
                     save_if_due()
         return study.drop_vars("done")
 
@@ -130,13 +131,6 @@ class Study:
     @cached_property
     def _contestants(self) -> dict[str, Contestant]:
         return named(self.estimators)
-
-    @cached_property
-    def _estimates_rho(self) -> Array:
-        entries = (
-            ESTIMATORS[e] if isinstance(e, str) else None for e in self._contestants.values()
-        )
-        return np.array([entry is None or entry.quantity == "correlation" for entry in entries])
 
     @cached_property
     def _sizes(self) -> list[int]:
@@ -178,7 +172,10 @@ class Study:
 
     def _blank(self) -> xr.Dataset:
         """The result before any cell has run."""
-        coords = self._axes | {"size": self._sizes, "estimator": list(self._contestants)}
+        coords: dict[str, Any] = self._axes | {
+            "size": self._sizes,
+            "estimator": list(self._contestants),
+        }
         coords |= {"replicate": list(range(self.replicates)), "decile": list(range(1, DECILES + 1))}
         axes, worlds = list(self._axes), self._variants
 
@@ -215,6 +212,14 @@ class Study:
         worlds = [world.digest for world in self._arms.values()]
         text = json.dumps([version("proxyrank"), settings, estimators, worlds])
         return hashlib.sha256(text.encode()).hexdigest()
+
+
+def grid_around(world: World) -> tuple[list[int], list[float]]:
+    """Sizes and reliabilities for a crossover map that has the world itself on its grid."""
+    sizes = [size for size in SIZES if not 2 / 3 < size / world.size < 3 / 2]
+    own = float(np.clip(round(world.reliability, 3), 0.001, 0.999))
+    others = sorted(RELIABILITIES, key=lambda rung: abs(rung - own))[1:]
+    return sorted([*sizes, world.size]), sorted([*others, own])
 
 
 def _results(
