@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from itertools import combinations_with_replacement
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -90,10 +91,8 @@ def race(name, folder):
 
 def memory(name, folder):
     """The command's peak memory on 100 million shuffled rows: one file under 100 names."""
-    script = f"from summarize_speed import *; write_units(sys.argv[1], {MEMORY_CASES[name]}, 10**6, True)"
-    subprocess.run(
-        [sys.executable, "-c", script, folder / "0"], cwd=Path(__file__).parent, check=True
-    )
+    with ProcessPoolExecutor(1) as apart:  # a child's peak would include this process's
+        apart.submit(write_units, folder / "0", MEMORY_CASES[name], 10**6, shuffled=True).result()
     for copy in range(1, 100):
         (folder / str(copy)).hardlink_to(folder / "0")
     metrics = ",".join(f"m{m}" for m in range(MEMORY_CASES[name]))

@@ -8,8 +8,10 @@ from .archive import Archive as Archive
 from .decisions import choose as choose
 from .diagnostics import diagnose as diagnose
 from .errors import InputError as InputError
+from .io import borrow_correlation as borrow_correlation
 from .io import read_archive as read_archive
 from .io import summarize as summarize
 from .models import fit as fit
 from .scoring import rank as rank
 from .scoring import score as score
+from .scoring import sweep as sweep

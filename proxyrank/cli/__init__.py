@@ -12,6 +12,7 @@ COMMANDS = (
     "demo",
     "summarize",
     "rank",
+    "sweep",
     "diagnose",
     "report",
     "choose",

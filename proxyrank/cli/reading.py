@@ -1,7 +1,7 @@
 """The ARCHIVE argument, and the options that say how to read it."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -80,22 +80,29 @@ _borrow_option = click.option(
 )
 
 
-def archive_options(command: Callable[..., Any]) -> Callable[..., Any]:
+def archive_options(command: Callable[..., Any], required: bool = True) -> Callable[..., Any]:
     """Give a command the ARCHIVE argument and its options, and call it with a loaded `archive`."""
 
     @wraps(command)
-    def with_archive(archive: str, borrow_correlation: str | None, **options: Any) -> Any:
+    def with_archive(archive: str | None, borrow_correlation: str | None, **options: Any) -> Any:
         from proxyrank import io
 
-        loaded = io.read_archive(archive, **{name: options.pop(name) for name in _READING})
+        reading = {name: options.pop(name) for name in _READING}
+        if archive is None:
+            return command(archive=None, **options)
+        loaded = io.read_archive(archive, **reading)
         if borrow_correlation is not None:
             loaded = io.borrow_correlation(loaded, _number_or_path(borrow_correlation))
         note_exclusions(loaded)
         return command(archive=loaded, **options)
 
-    for decorate in (_borrow_option, *reversed(_READING.values()), click.argument("archive")):
+    argument = click.argument("archive", required=required)
+    for decorate in (_borrow_option, *reversed(_READING.values()), argument):
         with_archive = decorate(with_archive)
     return with_archive
+
+
+optional_archive_options = partial(archive_options, required=False)
 
 
 def note_exclusions(archive: "Archive") -> None:

@@ -36,7 +36,10 @@ def read_table(source: StrPath | pd.DataFrame, names: Iterable[str] = ()) -> pd.
         with files.reading(path):
             _check_size(path, path.stat().st_size, MAX_BYTES, "bytes")
             table = _from_file(path)
-    table = table.loc[(table != "").any(axis=1), table.columns != ""]
+    filled = (table != "").to_numpy()
+    header = [name or f"column {place}" for place, name in enumerate(table.columns, 1)]
+    kept = (table.columns != "") | filled.any(axis=0)
+    table = table.set_axis(header, axis=1).loc[filled.any(axis=1), kept]
     if table.empty:
         raise InputError(f"{table.attrs['source']} has no rows below its header. Add some.")
     return table.rename(columns={files.match_name(name, table.columns): name for name in names})

@@ -3,6 +3,7 @@
 from proxyrank.scoring.ranks import POSTERIOR, rank
 from proxyrank.scoring.registry import BASELINE, CLASSICAL, ESTIMATORS, Estimator, find_estimator
 from proxyrank.scoring.scores import Scale, score, score_estimates
+from proxyrank.scoring.sweep import sweep
 
 __all__ = [
     "BASELINE",
@@ -15,4 +16,5 @@ __all__ = [
     "rank",
     "score",
     "score_estimates",
+    "sweep",
 ]

@@ -21,7 +21,7 @@ def mix(words: Array) -> Array:
 
 
 def hash_ids(ids: pa.Array) -> Array:
-    """A hash of each id, given as text or as an integer. 7 and '7' are one id, and '007' another."""
+    """A hash of each id, text or integer. 7 and '7' are one id, and '007' is another."""
     if pa.types.is_integer(ids.type):
         numbers = ids.to_numpy()
         if numbers.min(initial=0) >= 0 and int(numbers.max(initial=0)) < 10**18:

@@ -1,0 +1,47 @@
+"""`proxyrank sweep`"""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from proxyrank.cli.printing import format_option, note, print_frame
+from proxyrank.cli.reading import archive_options, names
+
+if TYPE_CHECKING:
+    from proxyrank.archive import Archive
+
+
+@click.command()
+@archive_options
+@click.option("--estimator", default="re_rho", show_default=True, help="A corrected estimator.")
+@click.option(
+    "--correlations",
+    multiple=True,
+    callback=names,
+    metavar="R,R",
+    help="The sampling-error correlations to assume; by default -0.9 to 0.9.",
+)
+@format_option
+def command(
+    archive: "Archive", estimator: str, correlations: list[str], output_format: str
+) -> None:
+    """Show how the ranking depends on a covariance that the archive lacks.
+
+    \b
+    Examples:
+      proxyrank sweep effects.csv --north-star profit
+      proxyrank sweep effects.csv --north-star profit --correlations 0,0.4,0.8
+    """
+    from proxyrank.scoring.sweep import CORRELATIONS, sweep
+
+    swept = sweep(archive, estimator, [click.FLOAT(text) for text in correlations] or CORRELATIONS)
+    table = swept["score"].T.to_pandas().rename(columns="r = {:g}".format)
+    table = table.assign(best_rank=swept["best_rank"], worst_rank=swept["worst_rank"])
+    table = table.sort_values(["best_rank", "worst_rank"]).reset_index()
+    print_frame(table, output_format, f"{estimator} at each assumed sampling-error correlation r")
+    for reason in sorted(set(swept["reason"].values.ravel()) - {""}):
+        note(f"Undefined where {reason}.")
+    note(
+        "best_rank and worst_rank let each candidate have its own r among these. They leave out "
+        "sampling noise: for that, run `rank --borrow-correlation`."
+    )
