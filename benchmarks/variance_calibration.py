@@ -45,7 +45,9 @@ def analyse(count, label, shared, *layout, **truth):
 
 def main(count):
     sizes = np.array([8e-4, 4e-4, 6e-4])
-    print(f"{count} simulated grids a line; construction, sampling, interaction")
+    print(
+        f"{count} simulated grids a line, half as many for plans; construction, sampling, interaction"
+    )
     for name, shared in (("fresh counts", False), ("shared items", True)):
         estimate, _ = analyse(count, name, shared, (8, 6), 60, sizes=sizes)
         z = (estimate.mean(0) - sizes) / (estimate.std(0) / np.sqrt(count))
@@ -59,7 +61,7 @@ def main(count):
             shape = len(design.constructions), len(design.seeds)
             aimed = np.array([targets.get(c, 0) for c in variance.COMPONENTS[:3]])
             _, resolved = analyse(
-                count, name, shared, shape, 60, sizes=aimed, repeats=design.repeats
+                count // 2, name, shared, shape, 60, sizes=aimed, repeats=design.repeats
             )
             reached = resolved[:, aimed > 0].all(1).mean()
             print(f"{name}: {shape} planned for {targets} at 0.8 reaches {reached:.3f}")

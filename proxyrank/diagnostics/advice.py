@@ -6,7 +6,7 @@ import numpy as np
 TENS, HUNDREDS = 50, 200
 # North-star reliability, and the archive size from which `tc_slope` beat `ols_r` in the paper's
 # simulation, with shared error as informative as on its archive.
-CROSSOVERS = ((0.951, 50), (0.60, 262), (0.373, 1000))
+CROSSOVERS = ((0.373, 1000), (0.60, 262), (0.951, 50))
 
 SIZES = {
     "tens": "The archive is worth only {size:.0f} evenly weighted experiments",
@@ -85,15 +85,13 @@ def advise(
     )
     situation = f"{SIZES[band].format(size=effective_size)}, and {VERDICTS[verdict]}."
     advice = [f"{situation} {ACTIONS[verdict, band]}"]
-    crossed = [
-        (r, k) for r, k in CROSSOVERS if round(reliability, 2) >= round(r, 2) and experiments >= k
-    ]
-    if crossed and band != "hundreds" and verdict != "negative":
-        rung, size = crossed[0]
+    rungs, sizes = np.transpose(CROSSOVERS)
+    crossover = np.exp(np.interp(reliability, rungs, np.log(sizes), left=np.inf))
+    if experiments >= crossover and band != "hundreds" and verdict != "negative":
         advice.append(
-            f"That advice is for a noisy north star, and this one has reliability "
-            f"{reliability:.2f}, so correcting pays sooner. In the paper's simulation tc_slope "
-            f"beat ols_r from {size} experiments at reliability {rung:.2f}; this archive has "
-            f"{experiments}. Let the held-out comparison decide."
+            "That advice is for a noisy north star, and this one has reliability "
+            f"{reliability:.2f}, so correcting pays sooner. Read off the paper's simulation, "
+            f"tc_slope overtakes ols_r at roughly {round(crossover, -1):.0f} experiments, and this "
+            f"archive has {experiments}. Let the held-out comparison decide."
         )
     return [*advice, POSTERIOR]

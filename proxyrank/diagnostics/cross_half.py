@@ -15,12 +15,13 @@ import xarray as xr
 
 from proxyrank.archive import Archive, Array, Pairs
 from proxyrank.diagnostics import resampling, strata
-from proxyrank.diagnostics.floor import in_batches, resolution_floor
+from proxyrank.diagnostics.floor import MIN_DRAWS, in_batches, resolution_floor
 from proxyrank.diagnostics.halves import Halves, Noise, real_halves
 from proxyrank.diagnostics.needs import (
     MIN_CANDIDATES,
     CannotRun,
     need_candidates,
+    need_count,
     need_covariances,
     need_folds,
 )
@@ -35,7 +36,9 @@ NEAR_ZERO = 0.3
 MIN_PARENTS = 10
 
 
-def instrument(archive: Archive, *, resamples: int = 1000, seed: int = 0) -> xr.Dataset:
+def instrument(
+    archive: Archive, *, resamples: int = 1000, null_draws: int = 500, seed: int = 0
+) -> xr.Dataset:
     """Test whether the sampling-error correlation carries rank information.
 
     The verdict is `positive` or `negative` if a 90% bootstrap interval over experiments excludes
@@ -49,6 +52,7 @@ def instrument(archive: Archive, *, resamples: int = 1000, seed: int = 0) -> xr.
         and its `north_star_floor`, in units of its mean sampling variance.
     """
     _check(archive)
+    need_count("null draws", null_draws, MIN_DRAWS)
     rng = np.random.default_rng(seed)
     halves, pairs, noise = real_halves(archive), archive.estimates.pairs(), Noise(archive)
     everyone = np.ones(len(archive.experiments))
@@ -60,7 +64,7 @@ def instrument(archive: Archive, *, resamples: int = 1000, seed: int = 0) -> xr.
         found = _across_candidates(errors[:, None], agreement(empty, everyone))
         return np.column_stack([*found, _north_star_variance(empty)])
 
-    draws = in_batches(null, resamples, numbers_per_draw=noise.cells, label="zero-effect null")
+    draws = in_batches(null, null_draws, numbers_per_draw=noise.cells, label="zero-effect null")
     *floor, north_star_floor = resolution_floor(draws)
     return result.assign(
         floor=("scale", floor),
@@ -81,8 +85,8 @@ def subsets(
     """
     columns = {f"group {name}": kept for name, kept in group_masks(archive, groups).items()}
     _check(archive)
-    if archive.composites:
-        columns = {"base metrics": ~np.isin(archive.candidates, archive.composites)} | columns
+    if not (base := strata.base_metrics(archive)).all():
+        columns = {"base metrics": base} | columns
     rows = strata.periods(archive) | {f"domain {d}": k for d, k in strata.domains(archive).items()}
     all_rows, all_columns = (np.ones(n, bool) for n in archive.estimates.pairs().x.shape[::-1])
     parts = {name: (all_columns, kept) for name, kept in rows.items()}

@@ -9,8 +9,8 @@ from proxyrank.archive import Archive
 from proxyrank.diagnostics import alignment, concentration, cross_half, holdout, signal, strata
 from proxyrank.diagnostics.advice import advise
 from proxyrank.diagnostics.findings import findings
+from proxyrank.diagnostics.floor import MIN_DRAWS
 from proxyrank.diagnostics.needs import CannotRun, need_count
-from proxyrank.diagnostics.resampling import MIN_RESAMPLES
 from proxyrank.diagnostics.rewards import zero_effects
 from proxyrank.errors import InputError
 
@@ -53,7 +53,7 @@ def diagnose(
     """
     archive.check_rankable()
     need_count("splits", splits, 1)
-    need_count("resamples", resamples, MIN_RESAMPLES)
+    need_count("resamples", resamples, MIN_DRAWS)
     if seed < 0:
         raise InputError(f"the seed {seed} is negative. Use zero or more.")
     cross_half.group_masks(archive, groups)

@@ -104,7 +104,7 @@ def _held_out(comparison: xr.Dataset) -> str:
             f"{opening} {best['estimator'].item()} has the largest gap to {BASELINE}, "
             f"{_number(best['gap'], '+.2f')} (5th to 95th percentile of splits "
             f"{_number(best['gap_lower'], '+.2f')} to {_number(best['gap_upper'], '+.2f')})"
-            f"{'' if best['gap_lower'] > 0 else ', so the lead may be chance'}."
+            f". Splits share their experiments, so this lead may be chance."
         )
     return (
         f"{sentence} The reward of {BASELINE} is {_number(baseline[0])}; read on the same units, "
@@ -118,7 +118,7 @@ def _zero_effects(null: xr.Dataset) -> str:
         "Zero-effect null: with nothing to find, the median candidate earns "
         f"{_median(contaminated, '+.2f')} north-star standard errors a ship on the same units "
         f"(2.338 × obs_corr is {_median(null['expected'], '+.2f')}), and {_median(clean, '+.2f')} "
-        "on held-out units."
+        f"on held-out units (Monte Carlo error {_median(null['error'][0])})."
     )
 
 

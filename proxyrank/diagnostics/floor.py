@@ -12,6 +12,7 @@ from proxyrank.archive import Array
 from proxyrank.progress import progress_bar
 
 FLOOR_LEVEL = 0.95
+MIN_DRAWS = 100
 BATCH_NUMBERS = 250_000
 
 

@@ -23,7 +23,7 @@ from proxyrank.diagnostics.needs import (
 from proxyrank.diagnostics.rewards import READINGS, Ships
 from proxyrank.errors import InputError
 from proxyrank.progress import progress_bar
-from proxyrank.ranking import losses, spearman
+from proxyrank.ranking import spearman
 from proxyrank.scoring import BASELINE, ESTIMATORS, score_estimates
 
 BLENDED = ["obs_corr", "obs_cov"]
@@ -94,22 +94,14 @@ def simulated_gaps(
         gap. Over the estimators: their `spearman` correlation, and how many have the `same_sign`.
     """
     need_count("replicates", replicates, 2)
-    try:
-        world = sim.calibrate(archive)
-    except InputError as error:
-        raise CannotRun(str(error)) from error
-    if np.count_nonzero(world.rho.notnull()) < MIN_CANDIDATES:
-        raise CannotRun(
-            "too few true-effect correlations can be estimated to simulate from. It takes more "
-            "experiments, or a north star that is measured more precisely."
-        )
     random = comparison.sel(scheme="random", reading="held out", drop=True)
     names, size = random["estimator"].values.tolist(), int(random["ranking_size"])
-    scores = [
-        score_estimates(sim.draw_estimates(world, size, [(seed, replicate)])[0], names)
-        for replicate in progress_bar(range(replicates), label="calibrated simulation")
-    ]
-    accuracy = losses.pair_accuracy(np.array(scores), world.rho.values)
+    try:
+        world = sim.calibrate(archive)
+        study = sim.Study(world, sizes=[size], estimators=names, replicates=replicates, seed=seed)
+    except InputError as error:
+        raise CannotRun(str(error)) from error
+    accuracy = study.run()["pair_accuracy"].isel(size=0).transpose("replicate", "estimator").values
     gaps = accuracy - accuracy[:, [names.index(BASELINE)]]
     simulated, real = gaps.mean(0), random["gap"].values
     result = xr.Dataset(

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from proxyrank.archive import MIN_EXPERIMENTS, Array, Pairs, mean_of_known
+from proxyrank.diagnostics.floor import MIN_DRAWS
 from proxyrank.diagnostics.needs import need_count
 
 INTERVAL = (0.05, 0.95)
-MIN_RESAMPLES = 100
 
 
 def bootstrap(parents: Array, resamples: int, rng: np.random.Generator) -> Array:
     """How often each experiment is drawn, with replacement."""
-    need_count("resamples", resamples, MIN_RESAMPLES)
+    need_count("resamples", resamples, MIN_DRAWS)
     codes, distinct = pd.factorize(parents)
     count = len(distinct)
     return rng.multinomial(count, np.full(count, 1 / count), resamples)[:, codes].astype(float)

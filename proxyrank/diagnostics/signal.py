@@ -8,6 +8,8 @@ from proxyrank.diagnostics import resampling
 from proxyrank.diagnostics.floor import in_batches, resolution_floor
 from proxyrank.estimators import descriptive
 
+MANY_UNITS = 1e6
+
 
 def reliability(archive: Archive, *, resamples: int = 1000, seed: int = 0) -> xr.Dataset:
     """1 - v̄ / s² for every `metric`, the north star first.
@@ -36,7 +38,8 @@ def north_star(archive: Archive, *, resamples: int = 1000, seed: int = 0) -> xr.
     """The north star's true-effect variance, as a share of its total, against its floor.
 
     The `measure` is `reliability`, or `weighted`: 1 - (K - 1) / Q, with Cochran's Q. That one
-    weights experiments by their precision, so it resolves more when they differ in size.
+    weights experiments by their precision, so it resolves more when they differ in size. Where
+    the archive knows its arms' sizes, the floor allows for the error in their variances.
 
     Returns:
         By `measure`: the `estimate`, its `floor` under zero true effects, and `resolved`.
@@ -46,7 +49,7 @@ def north_star(archive: Archive, *, resamples: int = 1000, seed: int = 0) -> xr.
         v[measured, 0] for v in (archive.estimates.effect, archive.estimates.variance)
     )
     parents = archive.parents[measured]
-    rng = np.random.default_rng(seed)
+    freedom, rng = _degrees_of_freedom(archive)[measured], np.random.default_rng(seed)
     # Arms that share a control share its error: half of their variance, if arms are equal.
     shared = np.where(np.bincount(parents)[parents] > 1, 0.5, 0)
 
@@ -54,7 +57,8 @@ def north_star(archive: Archive, *, resamples: int = 1000, seed: int = 0) -> xr.
         control = rng.standard_normal((count, parents.max() + 1))[:, parents]
         own = rng.standard_normal(control.shape)
         z = np.sqrt(shared) * control + np.sqrt(1 - shared) * own
-        return _true_shares(np.sqrt(variance) * z, variance)
+        estimated = variance * rng.chisquare(freedom, z.shape) / freedom
+        return _true_shares(np.sqrt(variance) * z, estimated)
 
     estimate = _true_shares(effect, variance)
     draws = in_batches(null, resamples, numbers_per_draw=len(effect), label="north star's floor")
@@ -66,8 +70,15 @@ def north_star(archive: Archive, *, resamples: int = 1000, seed: int = 0) -> xr.
     )
 
 
+def _degrees_of_freedom(archive: Archive) -> Array:
+    """Variances from few units spread the z-scores out, which must not pass for signal."""
+    arms = [archive.data.get(f"{arm}_units", np.nan) for arm in ("treatment", "control")]
+    units = np.broadcast_to(arms[0] + arms[1], len(archive.experiments))
+    return np.maximum(np.fmin(units, MANY_UNITS) - 2, 1)
+
+
 def _true_shares(effect: Array, variance: Array) -> Array:
     centre = np.average(effect, axis=-1, weights=1 / variance, keepdims=True)
     q = ((effect - centre) ** 2 / variance).sum(-1)
-    weighted = 1 - (len(variance) - 1) / np.where(np.ptp(effect, axis=-1) > 0, q, np.nan)
+    weighted = 1 - (effect.shape[-1] - 1) / np.where(np.ptp(effect, axis=-1) > 0, q, np.nan)
     return np.stack([descriptive.reliability(effect, variance), weighted], axis=-1)

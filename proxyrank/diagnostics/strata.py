@@ -1,9 +1,10 @@
-"""The parts of an archive that a result should hold on: its periods and its domains."""
+"""The parts of an archive that a result should hold on: periods, domains, base metrics."""
 
 import numpy as np
 import pandas as pd
 
 from proxyrank.archive import Archive, Array
+from proxyrank.models.composites import find_base_metrics
 
 MOST_DOMAINS = 6
 
@@ -25,6 +26,13 @@ def domains(archive: Archive) -> dict[str, Array]:
     labels = labels.groupby(archive.parents).transform("first")
     names = labels.value_counts().index[:MOST_DOMAINS]
     return {str(name): labels.isin([name]).to_numpy() for name in names} if len(names) > 1 else {}
+
+
+def base_metrics(archive: Archive) -> Array:
+    """A mask of the candidates that are not composites, whether stored as weights or as columns."""
+    stored = archive.estimates
+    base, _ = find_base_metrics(stored.effect[:, 1:], stored.variance[:, 1:])
+    return np.isin(np.arange(len(archive.candidates)), base)
 
 
 def _attribute(archive: Archive, name: str) -> pd.Series:

@@ -6,6 +6,8 @@ import numpy as np
 import xarray as xr
 
 from proxyrank.archive import Array
+from proxyrank.diagnostics.floor import MIN_DRAWS
+from proxyrank.diagnostics.needs import need_count
 from proxyrank.diagnostics.variance.components import (
     COMPONENTS,
     Grid,
@@ -18,7 +20,6 @@ from proxyrank.diagnostics.variance.table import Runs, Source, read_runs
 from proxyrank.errors import InputError
 
 Items = Literal["fresh", "shared"]
-MIN_DRAWS = 100
 
 
 def decompose(
@@ -42,8 +43,7 @@ def decompose(
     """
     if items not in ("fresh", "shared", None):
         raise InputError(f"`items` is {items!r}. Choose 'fresh' or 'shared'.")
-    if draws < MIN_DRAWS:
-        raise InputError(f"{draws} draws cannot place a floor. Ask for at least {MIN_DRAWS}.")
+    need_count("draws", draws, MIN_DRAWS)
     if seed < 0:
         raise InputError(f"the seed {seed} is negative. Use zero or more.")
     runs = read_runs(source)

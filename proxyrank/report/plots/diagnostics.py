@@ -86,7 +86,9 @@ def rank_against_rank(instrument: Check, scale: str = "correlation") -> Figure:
         axis.set_ticks([1, *steps[(steps > 1) & (steps <= count)]])
 
     null = found["null"].values
-    beside.hist(null[~np.isnan(null)], 20, (-1, 1), color=GREY, alpha=0.4, label="no true effects")
+    beside.hist(
+        null[~np.isnan(null)], 20, range=(-1, 1), color=GREY, alpha=0.4, label="no true effects"
+    )
     beside.axvline(float(found["floor"]), color=INK, ls=":", label="their floor")
     height = 1.1 * beside.get_ylim()[1]
     beside.hlines(height, float(found["lower"]), float(found["upper"]), color=BLUE, linewidth=2)
