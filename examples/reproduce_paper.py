@@ -102,7 +102,7 @@ def bibaut(replicates):
 
 
 def faithful_are_quiet(world):
-    """A what-if: hand the metrics' signal-to-noise ratios out again, the lowest to the highest ρ."""
+    """A what-if: deal the metrics' signal-to-noise ratios again, the lowest to the highest ρ."""
     parts = Loadings.of(world.effect_covariance)
     noise = np.sqrt(world.templates.variance.mean(0))
     ratio = parts.sd / noise
@@ -151,7 +151,8 @@ def main():
     # The paper calibrates two arms to its archive. One simulated archive stands in for that.
     stand_in = sim.draw(world).archive
     arms = {arm: sim.calibrate(stand_in, arm) for arm in sim.ARMS}
-    sweep = run("sweep", {"preset": world, **arms}, reliabilities=RUNGS)
+    worlds = {"preset": world, **arms, "faithful_are_quiet": faithful_are_quiet(world)}
+    sweep = run("sweep", worlds, reliabilities=RUNGS)
     first = sim.crossover(sweep)["first_size"].drop_sel(estimator="ols_r")
     show("crossover", first.to_series().unstack("reliability").astype(float))
     accuracy = sim.mean_losses(sweep)["pair_accuracy"].sel(size=SIZE, reliability=RELIABILITY)

@@ -193,6 +193,8 @@ def test_the_audit_passes_the_true_world_and_fails_a_wrong_one(plain):
     right = sim.audit(archive, plain, replicates=60)
     wrong = sim.audit(archive, plain.with_reliability(0.1).with_tail(3), replicates=60)
     assert right["inside"].mean() > 0.75
+    assert not right["misfit"].any()
+    assert wrong["misfit"].sel(statistic="effective_size")
     assert right["observed"].sel(statistic="ols_r")[1:].values == pytest.approx(
         pr.score(archive, "ols_r").values
     )

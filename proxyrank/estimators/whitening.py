@@ -11,8 +11,8 @@ import numpy as np
 from proxyrank.archive import Array
 from proxyrank.estimators.sample import Sample
 
-# A singular Ω_k would give its experiment infinite weight.
-MAX_ERROR_CORRELATION = 1 - 1e-9
+# A singular Ω_k would give its experiment infinite weight. Nearer 1, rounding stalls the search.
+MAX_ERROR_CORRELATION = 1 - 1e-7
 
 
 class Weighted(NamedTuple):

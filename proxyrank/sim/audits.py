@@ -16,6 +16,8 @@ SCORES = ("ols_r", "ols_slope", "deming_slope", "obs_corr", "share_significant")
 STATISTICS = (*SCORES, "effective_size", "reliability")
 BAND = (0.05, 0.95)
 FEWEST_REPLICATES = 20
+# The band should hold 90% of the metrics. They move together, so only far fewer is a misfit.
+LEAST_INSIDE = 0.5
 
 
 def audit(archive: Archive, world: World, *, replicates: int = 200, seed: int = 0) -> xr.Dataset:
@@ -25,8 +27,8 @@ def audit(archive: Archive, world: World, *, replicates: int = 200, seed: int = 
         By `statistic` and `metric`: the `observed` value, the simulated `median`, `lower` and
         `upper` (5% and 95%), its `percentile` among them, and `z`, its distance from the median in
         simulated standard deviations. By `statistic`: the mean of z (`departure`), the standard
-        deviation of z (`spread`), and the share of metrics `inside` the band. A spread well above
-        1 means that the world misses differences between metrics.
+        deviation of z (`spread`), the share of metrics `inside` the band, and `misfit`, where that
+        is under half. A spread well above 1 shows differences that the world misses.
     """
     size, metrics = len(archive.experiments), archive.metrics + archive.composites
     if odd := set(metrics) ^ set(world.labels):
@@ -58,6 +60,7 @@ def audit(archive: Archive, world: World, *, replicates: int = 200, seed: int = 
     cells |= {"percentile": percentile, "z": z}
     totals = {"departure": mean_of_known(z, 1), "spread": _sd(z, 1)}
     totals["inside"] = mean_of_known(inside + 0 * percentile, 1)
+    totals["misfit"] = totals["inside"] < LEAST_INSIDE
     return xr.Dataset(
         {name: (("statistic", "metric"), values) for name, values in cells.items()}
         | {name: ("statistic", values) for name, values in totals.items()},

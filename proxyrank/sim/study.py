@@ -214,12 +214,13 @@ class Study:
         return hashlib.sha256(text.encode()).hexdigest()
 
 
-def grid_around(world: World) -> tuple[list[int], list[float]]:
-    """Sizes and reliabilities for a crossover map that has the world itself on its grid."""
-    sizes = [size for size in SIZES if not 2 / 3 < size / world.size < 3 / 2]
-    own = float(np.clip(round(world.reliability, 3), 0.001, 0.999))
-    others = sorted(RELIABILITIES, key=lambda rung: abs(rung - own))[1:]
-    return sorted([*sizes, world.size]), sorted([*others, own])
+def grid_around(*worlds: World) -> tuple[list[int], list[float]]:
+    """Sizes and reliabilities for a crossover map, with each world in place of a nearby rung."""
+    sizes = {world.size for world in worlds}
+    sizes |= {size for size in SIZES if not any(2 / 3 < size / own < 3 / 2 for own in sizes)}
+    rungs = {float(np.clip(round(world.reliability, 3), 0.001, 0.999)) for world in worlds}
+    replaced = {RELIABILITIES[np.abs(np.subtract(RELIABILITIES, own)).argmin()] for own in rungs}
+    return sorted(sizes), sorted(rungs | (set(RELIABILITIES) - replaced))
 
 
 def _results(

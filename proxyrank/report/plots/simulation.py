@@ -38,9 +38,10 @@ def accuracy_by_size(study: xr.Dataset, size: int | None = None) -> Figure:
     curves, ceilings = picture.subplots(1, 2, width_ratios=[3, 2])
     for name, look in _looks(study).items():
         curves.plot(sizes, mean.sel(estimator=name), **look)
-        low, high = accuracy.sel(estimator=name).quantile([0.05, 0.95], "replicate")
-        if name == BASELINE:
-            curves.fill_between(sizes, low, high, color=INK, alpha=0.1, lw=0, label="its 5%–95%")
+    if BASELINE in study["estimator"]:
+        low, high = accuracy.sel(estimator=BASELINE).quantile([0.05, 0.95], "replicate")
+        label = f"{BASELINE}, 5% to 95%"
+        curves.fill_between(sizes, low, high, color=INK, alpha=0.1, lw=0, label=label)
     curves.set(xscale="log", xlabel="experiments", ylabel="pair accuracy (simulated)")
     curves.set_xticks(sizes, sizes)
     curves.minorticks_off()
@@ -96,7 +97,7 @@ def crossover_map(
     marked = "" if world is None else " The diamond is the archive."
     picture.suptitle(
         f"Points of pair accuracy ahead of {BASELINE} (simulated).{marked}\n"
-        "Grey numbers are within the 95% interval of zero.",
+        "A number is grey where its 95% interval holds zero, and bold where it shows a lead.",
         fontsize=10,
     )
     picture.supxlabel("north-star reliability", fontsize=10)
@@ -155,8 +156,9 @@ def _map(axes: Axes, found: xr.Dataset, world: sim.World | None) -> None:
     norm = CenteredNorm(halfrange=15)
     axes.imshow(points, BEHIND_TO_AHEAD, norm, aspect="auto", origin="lower")
     for (row, column), gap in np.ndenumerate(points):
-        colour = INK if found["standing"][row, column] else GREY
-        axes.text(column, row, f"{gap:+.1f}", color=colour, ha="center", va="center", fontsize=8)
+        standing = found["standing"].values[row, column]
+        look = {"color": INK if standing else GREY, "weight": "bold" if standing > 0 else "normal"}
+        axes.annotate(f"{gap:+.1f}", (column, row), ha="center", va="center", fontsize=8, **look)
     axes.set_xticks(range(len(rungs)), [f"{rung:g}" for rung in rungs.values])
     axes.set_yticks(range(len(sizes)), sizes.values)
     if world is not None:
@@ -175,7 +177,7 @@ def _position(value: float, grid: np.ndarray, slack: float) -> float:
 
 
 def _dumbbells(axes: Axes, first: xr.DataArray, then: xr.DataArray, labels: Sequence[str]) -> None:
-    first = first.sortby(first)
+    first = first.reset_coords(drop=True).sortby(first.reset_coords(drop=True))
     then, row = then.sel(estimator=first["estimator"]), np.arange(len(first))
     axes.hlines(row, first, then, colors=np.where(then < first, VERMILION, BLUE))
     axes.plot(first, row, "o", color=INK, mfc="white", label=labels[0])
