@@ -45,9 +45,7 @@ def analyse(count, label, shared, *layout, **truth):
 
 def main(count):
     sizes = np.array([8e-4, 4e-4, 6e-4])
-    print(
-        f"{count} simulated grids a line, half as many for plans; construction, sampling, interaction"
-    )
+    print(f"{count} simulated grids a line, half for plans; construction, sampling, interaction")
     for name, shared in (("fresh counts", False), ("shared items", True)):
         estimate, _ = analyse(count, name, shared, (8, 6), 60, sizes=sizes)
         z = (estimate.mean(0) - sizes) / (estimate.std(0) / np.sqrt(count))

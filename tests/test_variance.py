@@ -129,6 +129,15 @@ def test_a_plan_for_a_score_has_the_exact_power_and_little_to_spare():
     assert len(design.schedule) <= 1.15 * fewest
 
 
+def test_a_plan_allows_for_a_target_that_is_also_large_noise():
+    truth = variance.Truth(interaction=2)
+    alone = variance.plan({"construction": 0.5}, truth=truth)
+    both = variance.plan({"construction": 0.5, "interaction": 0.01}, truth=truth)
+    assert len(both.schedule) >= 0.9 * len(alone.schedule) > 40
+    with pytest.raises(InputError, match="depends on the noise"):
+        variance.plan({"construction": 0.5})
+
+
 def test_hopeless_targets_and_weak_designs_are_declined():
     with pytest.raises(InputError, match="no grid of up to"):
         variance.plan({"sampling": 1e-8}, items=20, max_runs=300)

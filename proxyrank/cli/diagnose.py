@@ -1,12 +1,13 @@
 """`proxyrank diagnose`"""
 
+import csv
 import textwrap
 from typing import TYPE_CHECKING
 
 import click
 
 from proxyrank.cli.printing import print_frame, print_json
-from proxyrank.cli.reading import archive_options, assignments, names
+from proxyrank.cli.reading import archive_options, assignments
 
 if TYPE_CHECKING:
     from proxyrank.archive import Archive
@@ -64,7 +65,7 @@ def command(
     """
     from proxyrank import diagnostics
 
-    members = {name: names(None, None, (text,)) for name, text in groups.items()}  # type: ignore[arg-type]
+    members = {name: [m.strip() for m in next(csv.reader([text]))] for name, text in groups.items()}
     diagnosis = diagnostics.diagnose(
         archive,
         seed,

@@ -113,8 +113,11 @@ def _print_components(result: "xr.Dataset", output_format: str) -> None:
         return
     if output_format == "table":
         bounded = ["at_most"] if (table["at_most"] > table["estimate"]).any() else []
-        table = table[["estimate", *bounded, "floor"]].map(_variance).join(table["verdict"])
+        table = table[["estimate", *bounded, "floor"]].map(_variance)
+        table["verdict"] = ["resolved" if r else "unresolved" for r in result["resolved"].values]
     print_frame(table.reset_index(), output_format)
+    if not result["resolved"].all():
+        note("Unresolved means not above what this grid gives by chance. It does not mean absent.")
     for text in result.attrs["notes"]:
         note(text)
 

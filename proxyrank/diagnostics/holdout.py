@@ -77,7 +77,7 @@ def held_out(
         size = np.mean([len(np.unique(archive.parents[ranking])) for ranking, _ in sides])
         results.append(result.assign(splits=len(sides), ranking_size=round(size)))
     coords = {"reading": READINGS, "estimator": names, "blended": BLENDED, "weight": BLEND_WEIGHTS}
-    joined = xr.concat(results, "scheme").assign_coords(scheme=list(schemes), **coords)
+    joined = xr.concat(results, "scheme").assign_coords({"scheme": list(schemes), **coords})
     return joined.assign_attrs(halves="real" if real else "synthetic")
 
 

@@ -125,5 +125,5 @@ def _blends(comparison: xr.Dataset) -> pd.DataFrame:
 
 
 def _zero_effects(null: xr.Dataset) -> pd.DataFrame:
-    medians = null["reward"].to_pandas().median(axis=1).rename("reward").reset_index()
+    medians = null["reward"].to_series().groupby("reading").median().reset_index()
     return medians.assign(expected=[0.0, null["expected"].to_series().median()])

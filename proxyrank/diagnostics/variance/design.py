@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,7 +28,8 @@ class Design:
 
     `plan` makes one. `truth` holds each target at its smallest size of interest. `items` is the
     count per cell, or None for a continuous score. `spent` holds the (construction, seed) cells
-    that informed the design.
+    that informed the design. `noise` holds any target that is expected to be larger than that, and
+    so to hide the others more; the probability holds at either size.
     """
 
     constructions: tuple[int, ...]
@@ -39,6 +40,7 @@ class Design:
     truth: Truth
     probability: float = 0.8
     spent: tuple[tuple[str, str], ...] = ()
+    noise: tuple[tuple[str, float], ...] = ()
 
     @property
     def layout(self) -> Layout:
@@ -68,7 +70,8 @@ class Design:
             not self.repeats and set(blind) & set(self.targets)
         ):
             return 0.0
-        return power(self.layout, self.truth, self.targets, POWER_DRAWS, np.random.default_rng(0))
+        rng, truths = np.random.default_rng(0), self.truth.variants(self.noise)
+        return min(power(self.layout, truth, self.targets, POWER_DRAWS, rng) for truth in truths)
 
     def save(self, path: storage.StrPath) -> None:
         """Write the design as JSON."""
@@ -84,14 +87,10 @@ class Design:
             raise InputError(f"cannot read {path} as a design. Pass a saved design.") from error
         storage.check_stamp(saved, "design", path)
         try:
-            return cls(
-                *(tuple(saved[name]) for name in ("constructions", "seeds")),
-                *(saved[name] for name in ("repeats", "items")),
-                tuple(saved["targets"]),
-                Truth(**saved["truth"]),
-                saved["probability"],
-                tuple((construction, seed) for construction, seed in saved["spent"]),
-            )  # type: ignore[call-arg,arg-type]
+            lists = {name: tuple(saved[name]) for name in ("constructions", "seeds", "targets")}
+            saved |= lists | {"truth": Truth(**saved["truth"])}
+            saved |= {name: tuple((a, b) for a, b in saved[name]) for name in ("spent", "noise")}
+            return cls(**{field.name: saved[field.name] for field in fields(cls)})
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is not a whole design. Plan it again.") from error
 

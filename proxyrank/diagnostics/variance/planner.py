@@ -44,7 +44,15 @@ def plan(
         items = items or (int(pilot["items"].median()) if "items" in pilot else None)
     _check_request(targets, probability, max_runs)
     sizes: dict[str, Any] = {name: float(size) for name, size in targets.items()}
-    truth = replace(truth or Truth(), **sizes)
+    truth = truth or Truth()
+    expected = {name: getattr(truth, name) for name in ("interaction", "execution")}
+    noise = tuple((name, size) for name, size in expected.items() if size > sizes.get(name, np.inf))
+    if pilot is None and items is None and not any(expected.values()):
+        raise InputError(
+            "a plan depends on the noise, and nothing here says how large it is. Give a pilot, or "
+            "the items in a cell, or in Python a `truth` with an interaction or execution variance."
+        )
+    truth = replace(truth, **sizes)
     truth = replace(truth, itemized=truth.itemized or truth.shared > 0)
     _check_truth(truth, items)
     spent = () if pilot is None else _cells_behind(pilot)
@@ -53,14 +61,16 @@ def plan(
     # The F distribution orders the grids, and simulation has the last word. The margin covers the
     # error of the simulated floor and of the simulated power.
     grids = _grids(max_runs, need_repeats=bool({"interaction", "execution"} & set(targets)))
-    approximate = _approximate_power(grids, truth, items, tuple(targets))
+    approximate = np.min(
+        [_approximate_power(grids, t, items, tuple(targets)) for t in truth.variants(noise)], 0
+    )
     needed = probability + 2.5 * np.sqrt(probability * (1 - probability) / POWER_DRAWS)
     demand = needed = min(needed, 1)
     while (enough := approximate >= demand).any():
         best = enough.argmax()
         constructions, seeds, repeats = grids[:, best].tolist()
         labels = _unused(rows, constructions), _unused(columns, seeds)
-        design = Design(*labels, repeats, items, tuple(targets), truth, probability, spent)
+        design = Design(*labels, repeats, items, tuple(targets), truth, probability, spent, noise)
         if (reached := design.power()) >= needed:
             return design
         shortfall = max((needed - reached) / (1 - reached), 0.02)

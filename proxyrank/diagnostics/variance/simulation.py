@@ -1,5 +1,6 @@
 """Grids with known components, and the floors and the power that follow from them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -33,6 +34,14 @@ class Truth:
     own: float = 1.0
     itemized: bool = False
 
+    def variants(self, sizes: Iterable[tuple[str, float]]) -> list["Truth"]:
+        """This truth, and those in which any of these components take these sizes instead."""
+        truths = [self]
+        for name, size in sizes:
+            change: dict[str, Any] = {name: size}
+            truths += [replace(truth, **change) for truth in truths]
+        return truths
+
 
 def draw_grids(layout: Layout, truth: Truth, count: int, rng: np.random.Generator) -> Grid:
     """Simulate `count` grids: Gaussian effects, binomial counts, and whole items that flip."""
@@ -51,7 +60,7 @@ def draw_grids(layout: Layout, truth: Truth, count: int, rng: np.random.Generato
 
     # Counting noise blends the two extremes: one count per construction, and one per cell.
     row_items = 1 / np.mean(1 / layout.items, axis=1, keepdims=True)
-    rows = np.broadcast_to(rows, (count, constructions, 1))
+    rows, table = np.broadcast_to(rows, (count, constructions, 1)).clip(0, 1), table.clip(0, 1)
     shared_error, shared_noise = _count(rows, row_items, truth.shared, rng)
     own_error, own_noise = _count(table, layout.items, truth.own, rng)
     if truth.itemized:  # the shared part is read from a mean square between items
@@ -107,6 +116,6 @@ def _count(
     """`share` of a binomial count's variance: its errors, and that variance as estimated."""
     if not share:
         return 0.0, 0.0
-    chance, whole = np.clip(rate, 0, 1), np.rint(items).astype(int)
-    counted = rng.binomial(whole, chance) / whole
-    return np.sqrt(share) * (counted - chance), share * counting_noise(counted, whole).mean((1, 2))
+    whole = np.rint(items).astype(int)
+    counted = rng.binomial(whole, rate) / whole
+    return np.sqrt(share) * (counted - rate), share * counting_noise(counted, whole).mean((1, 2))

@@ -1,7 +1,7 @@
 """A table of runs, checked and put in the order of its grid."""
 
 from itertools import islice, product
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ class Runs(NamedTuple):
     outcomes: tuple[Array, Array, Array] | None  # run, item and success, from item-level rows
 
 
-Source = StrPath | pd.DataFrame | Runs
+Source: TypeAlias = StrPath | pd.DataFrame | Runs
 
 
 def read_runs(source: Source) -> Runs:
@@ -66,9 +66,8 @@ def read_runs(source: Source) -> Runs:
         outside = (successes < 0) | (successes > items)
         _refuse(table, outside, "`successes` is not between 0 and `items`. Correct it.")
     _refuse(table, items < 2, "this run has under 2 items, so its noise is unknown. Add items.")
-    items = items[first].astype(float)
-    layout = Layout(runs, np.rint(1 / Layout(runs).cell_means(1 / items)))
-    return Runs(*labels, layout, successes[first] / items, items, outcomes)
+    layout = Layout(runs, np.rint(1 / Layout(runs).cell_means(1 / items[first])))
+    return Runs(*labels, layout, (successes / items)[first], items[first], outcomes)
 
 
 def _measure(table: pd.DataFrame) -> tuple[str, ...]:

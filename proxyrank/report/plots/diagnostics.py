@@ -18,8 +18,7 @@ LOWEST_RELIABILITY = -1
 @styled
 def reliability_ladder(reliability: Check) -> Figure:
     """Every metric by its reliability, with 90% intervals. A long ladder names some rungs only."""
-    table = reliability.to_dataset() if isinstance(reliability, xr.DataTree) else reliability
-    rungs = table.to_dataframe().assign(star=lambda t: t.index == t.index[0])
+    rungs = _dataset(reliability).to_dataframe().assign(star=lambda t: t.index == t.index[0])
     undefined = int(rungs["estimate"].isna().sum())
     rungs = rungs.dropna(subset="estimate").sort_values("estimate")
     row, star = np.arange(len(rungs)), rungs["star"].to_numpy()
@@ -59,7 +58,7 @@ def rank_against_rank(instrument: Check, scale: str = "correlation") -> Figure:
 
     Beside it, the instrument and its interval, over what archives with no true effects give.
     """
-    found = instrument.sel(scale=scale)
+    found = _dataset(instrument).sel(scale=scale)
     error, agreement = found["sampling_error"].values, found["agreement"].values
     both = ~np.isnan(error + agreement)
     across, up = (ranks(np.where(both, side, np.nan))[both] for side in (error, agreement))
@@ -82,7 +81,7 @@ def rank_against_rank(instrument: Check, scale: str = "correlation") -> Figure:
     axes.set_xlabel(f"rank on sampling-error {scale} (1 is highest)")
     axes.set_ylabel("rank on cross-half agreement")
     for axis in (axes.xaxis, axes.yaxis):
-        steps = MaxNLocator(6, integer=True).tick_values(1, count)
+        steps = np.array(MaxNLocator(6, integer=True).tick_values(1, count))
         axis.set_ticks([1, *steps[(steps > 1) & (steps <= count)]])
 
     null = found["null"].values
@@ -103,8 +102,8 @@ def rank_against_rank(instrument: Check, scale: str = "correlation") -> Figure:
 @styled
 def held_out_rewards(comparison: Check, scheme: str = "random") -> Figure:
     """Each estimator's held-out reward beside the contaminated control, and its gap to `ols_r`."""
-    found = comparison.sel(scheme=scheme)
-    clean = {name: found[name].sel(reading="held out").values for name in _REWARDS}
+    found = _dataset(comparison).sel(scheme=scheme)
+    clean = {name: column.values for name, column in found.sel(reading="held out").items()}
     order = np.argsort(np.nan_to_num(clean["gap"], nan=-np.inf))
     row = np.argsort(order)
     splits = int(found["splits"])
@@ -136,4 +135,5 @@ def held_out_rewards(comparison: Check, scheme: str = "random") -> Figure:
     return picture
 
 
-_REWARDS = ("reward", "lower", "upper", "gap", "gap_lower", "gap_upper", "undefined")
+def _dataset(check: Check) -> xr.Dataset:
+    return check.to_dataset() if isinstance(check, xr.DataTree) else check
