@@ -1,6 +1,7 @@
 """Text cells as numbers, labels and dates. What could be read two ways is refused."""
 
 from contextlib import suppress
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "–", "�
 TRUTH_VALUES = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 THOUSANDS = {".": ",", ",": "."}
 
+_UNSEEN = str.maketrans("\u00a0\u202f", "  ", "\0\u200b\ufeff")
 _ORNAMENTS = r"[\s\p{Z}\p{Sc}'’]"  # spaces, currency signs, apostrophes between thousands
 
 
@@ -36,6 +38,11 @@ def to_text(cells: pa.Array) -> pa.Array:
         with suppress(pa.ArrowInvalid):
             cells = cells.cast(pa.int64())
     return cells.cast(pa.large_string())
+
+
+def to_label(text: str) -> str:
+    """A name without the differences that cannot be seen: in accents, spaces and NULs."""
+    return normalize("NFC", text).translate(_UNSEEN).strip()
 
 
 def decimal_mark(cells: pa.Array) -> str | None:

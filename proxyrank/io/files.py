@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from proxyrank.errors import InputError, listing
-from proxyrank.io.cells import TRUTH_VALUES, decimal_mark
+from proxyrank.io.cells import TRUTH_VALUES, decimal_mark, to_label
 from proxyrank.storage import StrPath
 
 PARQUET = (".parquet", ".pq", ".parq")
@@ -60,7 +60,7 @@ def find_files(source: StrPath | Sequence[StrPath]) -> list[Path]:
 
 def plain_name(name: object) -> str:
     """A name without the differences that people overlook: case, spaces and hyphens."""
-    return re.sub(r"[\s_]+|(?<=\w)-", "", str(name).casefold())
+    return re.sub(r"[\s_]+|(?<=\w)-", "", to_label(str(name)).casefold())
 
 
 def match_name(name: str, known: Iterable[str]) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from proxyrank.errors import InputError, listing
-from proxyrank.io import files, tables
+from proxyrank.io import cells, files, tables
 
 LABELS = ("experiment", "arm", "metric", "domain", "snapshot")
 EFFECT_SPREADS = ("variance", "se", "statistic", "lower", "upper")
@@ -65,7 +65,7 @@ def _by_role(table: pd.DataFrame, columns: Mapping[str, str], file: Path | None)
         rows["experiment"] = file.name.removesuffix(".gz").rsplit(".", 1)[0]
     for role, name in found.items():
         read = tables.times if role == "date" else tables.numbers
-        rows[role] = table[name] if role in LABELS else read(table, name)
+        rows[role] = table[name].map(cells.to_label) if role in LABELS else read(table, name)
     for role in ("experiment", "metric"):
         for line in rows.index[rows[role] == ""][:1]:
             raise InputError(

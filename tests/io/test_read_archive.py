@@ -64,6 +64,7 @@ def assert_effects(archive):
         "\ufeff" + EFFECTS.replace("\n", "\r\n"),
         EFFECTS.replace(",", ";").replace(".", ",").replace("1250", "1.250"),
         EFFECTS.replace(",", "\t"),
+        EFFECTS.replace("NA,profit", "NA\u200b,profit\u00a0"),
         EFFECTS.replace(",", ", "),
         EFFECTS.replace("1250.5", '"$1,250.50"').replace("-2", "−2"),
         "Results, 2026\n\n"
@@ -122,12 +123,12 @@ def test_bad_input_names_the_place_and_the_remedy(read, old, new, message):
 
 
 def test_an_ambiguous_number_is_refused(read):
-    with pytest.raises(pr.InputError, match="'1.250' could hold a decimal mark or a thousands"):
+    with pytest.raises(pr.InputError, match=r"'1.250' could hold a decimal mark or a thousands"):
         read("experiment;metric;effect;se\na;profit;1.250;4\na;orders;2;1\n", "profit")
 
 
 def test_too_few_experiments(table):
-    with pytest.raises(pr.InputError, match="usable in 2, .* Add experiments"):
+    with pytest.raises(pr.InputError, match=r"usable in 2, .* Add experiments"):
         pr.score(pr.read_archive(table[:4]), "ols_r")
 
 

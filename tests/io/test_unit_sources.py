@@ -62,6 +62,10 @@ def partitions(units, folder):
     return folder
 
 
+def untidy_labels(units, folder):
+    return units.assign(arm=units["arm"] + np.resize(["", " ", "\u00a0"], len(units)))
+
+
 def pattern(units, folder):
     units[:700].to_csv(folder / "a.csv", index=False)
     units[700:].iloc[:, ::-1].rename(columns=str.upper).to_csv(folder / "b.csv", index=False)
@@ -71,7 +75,7 @@ def pattern(units, folder):
 SINGLE = [arrow, csv, csv_from_a_german_spreadsheet, xlsx, parquet]
 
 
-@pytest.mark.parametrize("store", [*SINGLE, shuffled, partitions, pattern])
+@pytest.mark.parametrize("store", [*SINGLE, shuffled, partitions, pattern, untidy_labels])
 def test_any_storage(units, store, tmp_path, assert_same, request):
     expected = pr.summarize(units, **OPTIONS, folds=3)
     request.getfixturevalue("small_batches")
@@ -86,6 +90,12 @@ def test_without_ids_each_row_is_a_unit(units, store, tmp_path, assert_same, req
     expected = pr.summarize(units, north_star="profit")
     request.getfixturevalue("small_batches")
     assert_same(pr.summarize(store(units, tmp_path), north_star="profit"), expected)
+
+
+@pytest.mark.parametrize("store", SINGLE)
+def test_a_text_column_is_no_metric(units, store, tmp_path):
+    archive = pr.summarize(store(units[:300].assign(country="FR"), tmp_path), **OPTIONS)
+    assert archive.exclusions["metric"].tolist() == ["country"]
 
 
 def test_a_fold_is_the_archive_of_its_own_units(units):

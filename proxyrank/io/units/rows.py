@@ -102,10 +102,11 @@ def parse(batch: Batch, labels: Labels, columns: Sequence[str]) -> Rows:
 
 
 def _factorize(column: pa.Array) -> tuple[Array, list[str]]:
-    """Codes and their labels. A missing label is the empty one, and comes last."""
+    """Codes and their distinct labels. A missing label is the empty one."""
     coded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
-    labels = [*_text(coded.dictionary).to_pylist(), ""]
-    return coded.indices.cast(pa.int64()).fill_null(len(labels) - 1).to_numpy(), labels
+    spellings = [*map(cells.to_label, _text(coded.dictionary).to_pylist()), ""]
+    codes, labels = pd.factorize(np.array(spellings, object))
+    return codes.take(coded.indices.cast(pa.int64()).fill_null(-1)), labels.tolist()
 
 
 def _may_be_huge(column: Array) -> bool:

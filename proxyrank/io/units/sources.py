@@ -46,7 +46,7 @@ def open_sources(source: Any) -> list[Source]:
 
 def _open_file(path: Path) -> Source:
     if path.suffix.lower() in files.SPREADSHEETS:
-        sheet = tables.read_table(path)
+        sheet = tables.read_table(path).drop(columns="column 1", errors="ignore")  # row numbers
         text = tables.to_arrow(sheet.reset_index(drop=True))
         return Frame(text, f"{path} row", sheet.index.to_numpy(), sheet.attrs["decimal"])
     with files.reading(path):
@@ -188,7 +188,7 @@ class Csv:
 def is_numeric(column: pa.Array) -> bool:
     """Whether a sampled column holds numbers, perhaps written as text."""
     if cells.is_text(column):
-        return cells.mostly_numbers(column)
+        return len(column) > 0 and cells.mostly_numbers(column)
     kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
     return any(is_kind(column.type) for is_kind in (*kinds, pa.types.is_null))
 

@@ -33,7 +33,7 @@ class Tally:
             text = cells.to_text(distinct["value"].combine_chunks()).fill_null("").to_pylist()
             experiments = [rows.arms[code][0] for code in distinct["code"].to_pylist()]
             seen = self.seen.setdefault(name, set())
-            seen.update(zip(experiments, map(str.strip, text), strict=True))
+            seen.update(zip(experiments, map(cells.to_label, text), strict=True))
             if name != "date" and len(seen) > 2 * len({experiment for experiment, _ in seen}):
                 self.attributes()  # refuses at once a column that is no attribute
 
