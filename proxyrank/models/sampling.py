@@ -165,7 +165,7 @@ def _laplace(slope: Slope, start: Array, blocks: int) -> Frame:
 
 def _stretch(points: Array, gradients: Array) -> Array:
     """√(sd of the points / sd of their gradients): exactly the sd, for independent normals."""
-    return np.sqrt(points.std((0, 1)) / gradients.std((0, 1)))
+    return np.sqrt(points.std(1).mean(0) / gradients.std(1).mean(0))
 
 
 def _shared_step(steps: Sequence[Array]) -> Array:

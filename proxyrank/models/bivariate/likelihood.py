@@ -1,4 +1,4 @@
-"""The likelihood of `bivariate`, with its derivative written out: a third of autodiff's cost.
+"""The likelihood of `bivariate`, with its derivative written out: about half of autodiff's cost.
 
 With V_k = Σ + Ω_k, d_k = (x_k, y_k) - μ and u_k = V_k⁻¹ d_k,
 
@@ -6,10 +6,13 @@ With V_k = Σ + Ω_k, d_k = (x_k, y_k) - μ and u_k = V_k⁻¹ d_k,
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+
+from proxyrank.archive import Pairs
 
 # Logarithms are the slow part, so each is taken of a product of this many determinants.
 GROUP = 8
@@ -26,6 +29,16 @@ class Data(NamedTuple):
     c: Any  # zero where unknown
     unknown: Any  # √(vx vy) where c is unknown, and zero elsewhere; None if every c is known
 
+    @classmethod
+    def of(cls, pairs: Pairs) -> Self:
+        padding = ((0, 0), (0, -pairs.x.shape[1] % GROUP))
+        x, y, vx, vy, c = (np.pad(values, padding, constant_values=np.nan) for values in pairs)
+        present = ~np.isnan(x)
+        unknown = np.where(present & np.isnan(c), np.sqrt(vx * vy), 0)
+        x, y, c = np.nan_to_num((x, y, c))
+        vx, vy = np.nan_to_num((vx, vy), nan=1)
+        return cls(1.0 * present, x, y, vx, vy, c, unknown if unknown.any() else None)
+
 
 class Moments(NamedTuple):
     """μ, Σ and the sampling-error correlation where it is unknown, each (candidate, 1)."""
@@ -36,6 +49,11 @@ class Moments(NamedTuple):
     yy: Any
     xy: Any
     error_correlation: Any
+
+    @classmethod
+    def of(cls, mean_x: Any, mean_y: Any, sd_x: Any, sd_y: Any, rho: Any, error: Any = 0) -> Self:
+        values = (mean_x, mean_y, sd_x**2, sd_y**2, rho * sd_x * sd_y, error + 0 * rho)
+        return cls(*(value[:, None] for value in values))
 
 
 def total_covariance(m: Moments, data: Data) -> tuple[Any, Any, Any]:
