@@ -3,7 +3,8 @@
     python benchmarks/summarize_speed.py [CASE ...]
 
 DuckDB computes each arm's count, means and covariances. `summarize` also hashes units into two
-folds, looks for repeated units, and builds the archive. Times are the best of two, imports apart.
+folds, looks for repeated units, and builds the archive. Imports are not timed. Times at 15
+metrics are the best of two.
 """
 
 import os
@@ -77,7 +78,7 @@ def race(name, folder):
                 timed(lambda: summarize(path, north_star="m0", unit="unit", progress=False)),
                 timed(lambda: with_duckdb(path, case["metrics"])),
             )
-            for _ in range(2)
+            for _ in range(2 if case["metrics"] < 70 else 1)
         ],
         axis=0,
     )

@@ -37,7 +37,10 @@ def to_text(cells: pa.Array) -> pa.Array:
         cells = pc.if_else(pc.is_nan(cells), None, cells)
         with suppress(pa.ArrowInvalid):
             cells = cells.cast(pa.int64())
-    return cells.cast(pa.large_string())
+    try:
+        return cells.cast(pa.large_string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # such as UUIDs and binary digests
+        return pa.array(map(_written, cells.to_pylist()), pa.large_string())
 
 
 def to_label(text: str) -> str:
@@ -101,6 +104,12 @@ def to_times(cells: pd.Series) -> pd.Series:
     for position in np.flatnonzero(faulty)[:1]:
         raise CellError(f"{cells.iloc[position]!r} {fault}. Write dates as 2026-03-31.", position)
     return whole[0]
+
+
+def _written(value: object) -> str | None:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return None if value is None else str(value)
 
 
 def _bare(cells: pa.Array) -> pa.Array:

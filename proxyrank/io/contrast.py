@@ -88,7 +88,7 @@ def compare(
             # Each metric takes the variance that suits its own count. The sampling-error
             # correlations all come from one of the two matrices, which keeps Ω semi-definite.
             variance = np.where(small, _diagonal(pooled.covariance), _diagonal(covariance))
-            base = np.where(small.all(-1)[..., None, None], pooled.covariance, covariance)
+            base = np.where(np.expand_dims(small.all(-1), (-2, -1)), pooled.covariance, covariance)
             covariance = _scaled(base, np.sqrt(variance / _diagonal(base)))
     faults = {
         f"an arm has fewer than {min_units} units with this metric": fewest < min_units,

@@ -53,7 +53,7 @@ def attribute(values: pd.Series, experiments: pd.Series, name: str) -> pd.Series
     for experiment in counts.index[counts > 1][:1]:
         raise InputError(
             f"experiment {experiment!r} has {counts[experiment]} values of {name!r}, and an "
-            "attribute takes one. Correct them, or make each its own experiment."
+            "attribute takes one. Correct them, or rename the column if it describes units."
         )
     return grouped.first().fillna("")
 

@@ -71,7 +71,7 @@ def to_arrow(frame: pd.DataFrame) -> pa.Table:
     for _, column in frame.items():
         try:
             columns.append(pa.array(column, from_pandas=True))
-        except (pa.ArrowInvalid, pa.ArrowTypeError):
+        except (pa.ArrowException, OverflowError):
             columns.append(pa.array(column.map(str, na_action="ignore"), from_pandas=True))
     return pa.table(columns, names=[str(name).strip() for name in frame.columns])
 

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from uuid import UUID
 
 import duckdb
 import numpy as np
@@ -124,6 +125,12 @@ def test_an_id_hashes_alike_as_a_number_and_as_text():
         assert len(set(as_text)) == len(as_text)
 
 
+def test_uuids_are_their_text(units, assert_same):
+    ids = units["customer"].map(lambda number: UUID(int=number << 100))
+    as_text = pr.summarize(units.assign(customer=ids.map(str)), **OPTIONS)
+    assert_same(pr.summarize(units.assign(customer=ids), **OPTIONS), as_text)
+
+
 def test_decimals_survive_after_many_whole_numbers(tmp_path, small_batches):
     lines = ["experiment,arm,profit", *["a,control,0", "a,new,0"] * 15_000, "a,new,19.99"]
     (tmp_path / "units.csv").write_text("\n".join(lines))
@@ -144,6 +151,7 @@ def test_a_metric_that_one_file_lacks_is_missing_there(units, tmp_path, assert_s
     [
         ("7,new,9999,1.5,many,3", r"units.csv line 1501, column 'orders': 'many' is not a number"),
         ("7,new,9999,1,5,2,3", "units.csv line 1501 has 7 cells, and the header has 6"),
+        ('7,new,9999,1.5,2,"3\n7,new,9998,1,2,3', "line 1501 opens a quote"),
         ("7,new,,1.5,2,3", "units.csv line 1501 has no 'customer'"),
         ("7,New,9999,1.5,2,3", "'new', 'New' differ only in letter case"),
     ],

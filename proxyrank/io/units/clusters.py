@@ -61,6 +61,8 @@ class ClusterReducer:
         lines = _Clusters(*map(np.concatenate, zip(*(part for part, _ in parts), strict=True)))
         names = pa.concat_arrays([names for _, names in parts])
         codes, keys = pd.factorize(lines.key)
+        if len(keys) == len(codes):
+            return lines, to_text(names)
         last = np.empty(len(keys), int)
         last[codes] = np.arange(len(codes))
         for line in np.flatnonzero(lines.arm != lines.arm[last][codes])[:1]:

@@ -26,8 +26,8 @@ from proxyrank.io.units.rows import Batch, Rows, parse
 from proxyrank.io.units.tasks import Task
 from proxyrank.progress import progress_bar
 
-THREADS = min(os.cpu_count() or 1, 8)  # each keeps its own sums
-SHARD_CELLS = 2**22  # rows × columns that are gathered by cluster in memory at once
+THREADS = min(os.cpu_count() or 1, 4)  # each keeps its own sums
+SHARD_CELLS = 2**21  # rows × columns that are gathered by cluster in memory at once
 
 
 class LocalEngine:

@@ -72,7 +72,7 @@ def read_moments(source: Any, header: Header, labels: Labels) -> MomentsTable:
 
     count, shared_mean = matrices("count", "count"), matrices("mean", "other_mean")
     units, mean = (np.diagonal(values, axis1=1, axis2=2).copy() for values in (count, shared_mean))
-    named = ~np.isnan(count).all(axis=2)
+    named: Array = np.sum(~np.isnan(count), axis=2) > 0
     for g, m, other in np.argwhere(np.isnan(count) & named[:, :, None] & named[:, None, :])[:1]:
         raise InputError(
             f"{header.where} has no row for {metrics[m]!r} with {metrics[other]!r} in experiment "

@@ -102,7 +102,7 @@ class Reducer:
         weight = totals[:, self.weight_row]
         step = totals[:, d] / np.maximum(weight, 1)
         moments = Moments.blank(list(self.position), weight, self.centre + step, len(w))
-        self.z = np.empty(0)
+        self.z = np.empty((0, 0))
         for group in reversed(range(len(totals))):
             zz = self.products.pop()
             moments.add_shifted(group, step[group], zz[d, d], zz[d, w], zz[w][:, w])

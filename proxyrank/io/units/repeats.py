@@ -59,7 +59,7 @@ def refuse_repeats(sample: Sample, run: Run, column: str, where: str) -> None:
         )
 
 
-def _rows_of(wanted: int, rows: Rows) -> Iterator[tuple[tuple[str, str, str], int]]:
+def _rows_of(wanted: int, rows: Rows) -> Iterator[tuple[tuple[str, ...], int]]:
     hits = rows.take(np.flatnonzero(rows.hashes_in_experiment() == np.uint64(wanted)))
     assert hits.units is not None
     for code, unit in zip(hits.codes, hits.units.to_pylist(), strict=True):

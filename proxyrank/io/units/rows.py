@@ -16,6 +16,7 @@ from proxyrank.io import cells
 from proxyrank.io.units import hashing
 from proxyrank.io.units.plan import Labels
 
+MAX_LABELS = 100_000
 LARGEST = 1e140  # beyond this, sums of squares overflow
 
 
@@ -65,7 +66,7 @@ def parse(batch: Batch, labels: Labels, columns: Sequence[str]) -> Rows:
     """Read a batch's labels as text, and `columns` as numbers."""
     table = batch.table
     (by_experiment, experiments), (by_arm, arms) = (
-        _factorize(table[name]) for name in (labels.experiment, labels.arm)
+        _factorize(table[name], name) for name in (labels.experiment, labels.arm)
     )
     codes, pairs = pd.factorize(by_experiment * len(arms) + by_arm)
     named = [(experiments[pair // len(arms)], arms[pair % len(arms)]) for pair in pairs.tolist()]
@@ -101,9 +102,14 @@ def parse(batch: Batch, labels: Labels, columns: Sequence[str]) -> Rows:
     return replace(rows, unassigned=unassigned, infinite=infinite)
 
 
-def _factorize(column: pa.Array) -> tuple[Array, list[str]]:
+def _factorize(column: pa.Array, name: str) -> tuple[Array, list[str]]:
     """Codes and their distinct labels. A missing label is the empty one."""
     coded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
+    if len(coded.dictionary) > MAX_LABELS:
+        raise InputError(
+            f"column {name!r} has more than {MAX_LABELS:,} different values, the limit for "
+            "experiments or arms. Check that it does not hold unit ids."
+        )
     spellings = [*map(cells.to_label, _text(coded.dictionary).to_pylist()), ""]
     codes, labels = pd.factorize(np.array(spellings, object))
     return codes.take(coded.indices.cast(pa.int64()).fill_null(-1)), labels.tolist()

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from proxyrank.archive import Array
 from proxyrank.errors import InputError
 from proxyrank.io import cells, files, tables
 from proxyrank.io.units.rows import Batch
@@ -123,6 +124,7 @@ class Csv:
     def __init__(self, path: Path) -> None:
         self.path, self.size, self.layout = path, path.stat().st_size, files.sniff(path)
         named = [name for name in self.layout.header if name]
+        self.last = named[-1]
         rows = [row for row in self.layout.rows if len(row) == len(self.layout.header)]
         text = [[row[self.layout.header.index(name)] for row in rows] for name in named]
         sample = pa.record_batch([pa.array(column, pa.string()) for column in text], names=named)
@@ -132,10 +134,11 @@ class Csv:
 
     def pieces(self, part: int, labels: list[str], values: list[str]) -> Iterator[Piece]:
         layout, start, line = self.layout, 0, self.layout.header_line + 1
-        names = [name for name in layout.header if name in {*labels, *values}]
+        names = [name for name in layout.header if name in {*labels, *values, self.last}]
         with files.reading(self.path), pa.input_stream(self.path) as stream:
             for rows in self._reader(stream, names):
                 lines, line = np.arange(line, line + len(rows)), line + len(rows)
+                self._refuse_open_quote(rows[self.last], lines)
                 if rows.column(0).null_count:
                     filled = np.logical_or.reduce([pc.is_valid(column) for column in rows.columns])
                     rows, lines = rows.filter(filled), lines[filled]
@@ -143,6 +146,16 @@ class Csv:
                 batch = Batch(table, part, start, f"{self.path} line", lines, layout.decimal)
                 yield Piece([batch], self.size * len(rows) / self.rows)
                 start += len(rows)
+
+    def _refuse_open_quote(self, last_cells: pa.Array, lines: Array) -> None:
+        """A quote left open in a line's last cell swallows the lines below, with no other sign."""
+        for row in np.flatnonzero(pc.match_substring(last_cells, "\n").fill_null(False)):
+            delimiters = last_cells[row].as_py().count(self.layout.delimiter)
+            if delimiters >= len(self.layout.header) - 1:
+                raise InputError(
+                    f"{self.path} line {lines[row]} opens a quote that takes in the rows below it. "
+                    "Close the quote, or delete it."
+                )
 
     def _reader(self, stream: pa.NativeFile, names: list[str]) -> Iterator[pa.RecordBatch]:
         layout, uneven = self.layout, []

@@ -114,9 +114,9 @@ def summarize(
         "lower_is_better": [
             name for name, sign in zip(found.names, signs, strict=True) if sign < 0
         ],
-        "relative": relative,
+        "relative": bool(relative),
         "cluster" if cluster else "unit": labels.unit,
-        "ratios": dict(ratios or {}),
+        "ratios": {name: list(parts) for name, parts in (ratios or {}).items()},
         "covariates": dict(covariates or {}),
         "caps": caps,
         "folds": int(folds),
