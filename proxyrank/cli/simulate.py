@@ -221,7 +221,7 @@ def _draw(study: "xr.Dataset", world: "World", audit: "xr.Dataset | None", folde
     from proxyrank.report.plots.saving import save
 
     here = _nearest(study, world)
-    curves = _measured(study).sel(reliability=here["reliability"])
+    curves = _measured(study).sel(reliability=here["reliability"].item())
     figures = {
         "accuracy": simulation.accuracy_by_size(curves, here["size"].item()),
         "displacement": simulation.displacement(_measured(here)),

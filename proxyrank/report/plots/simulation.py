@@ -177,7 +177,7 @@ def _position(value: float, grid: np.ndarray, slack: float) -> float:
 
 
 def _dumbbells(axes: Axes, first: xr.DataArray, then: xr.DataArray, labels: Sequence[str]) -> None:
-    first = first.reset_coords(drop=True).sortby(first.reset_coords(drop=True))
+    first = first.sortby(first)
     then, row = then.sel(estimator=first["estimator"]), np.arange(len(first))
     axes.hlines(row, first, then, colors=np.where(then < first, VERMILION, BLUE))
     axes.plot(first, row, "o", color=INK, mfc="white", label=labels[0])
