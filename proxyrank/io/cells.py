@@ -12,6 +12,7 @@ from proxyrank.archive import Array
 from proxyrank.errors import InputError
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "–", "—", ".")
+USUAL_GAPS = ("NA", "N/A", "NULL", "null", "None", "\\N")  # as R and databases write them
 TRUTH_VALUES = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 THOUSANDS = {".": ",", ",": "."}
 
@@ -74,8 +75,10 @@ def to_numbers(cells: pa.Array, mark: str | None = ".") -> Array:
         except pa.ArrowNotImplementedError:
             raise CellError(f"it holds {cells.type}, not numbers. Convert it first.") from None
     if mark == "." or not pc.any(pc.match_substring(cells, ".")).as_py():
+        plain = pc.replace_substring(cells, ",", ".") if mark == "," else cells
         with suppress(pa.ArrowInvalid):
-            plain = pc.replace_substring(cells, ",", ".") if mark == "," else cells
+            gaps = pc.is_in(plain, pa.array(USUAL_GAPS))
+            plain = pc.if_else(gaps, None, plain) if gaps.true_count else plain
             return to_numbers(plain.cast(pa.float64()))
     coded = cells.dictionary_encode(null_encoding="encode")
     codes = coded.indices.to_numpy()

@@ -47,6 +47,12 @@ def csv_from_a_german_spreadsheet(units, folder):
     return folder / "units.csv"
 
 
+def csv_with_words_for_gaps_further_down(units, folder):
+    late = units[1000:].to_csv(index=False, header=False, na_rep="NA")
+    (folder / "units.csv").write_text(units[:1000].to_csv(index=False) + late)
+    return folder / "units.csv"
+
+
 def xlsx(units, folder):
     units.to_excel(folder / "units.xlsx", index=False, startrow=2)
     return folder / "units.xlsx"
@@ -76,7 +82,10 @@ def pattern(units, folder):
 SINGLE = [arrow, csv, csv_from_a_german_spreadsheet, xlsx, parquet]
 
 
-@pytest.mark.parametrize("store", [*SINGLE, shuffled, partitions, pattern, untidy_labels])
+@pytest.mark.parametrize(
+    "store",
+    [*SINGLE, shuffled, partitions, pattern, untidy_labels, csv_with_words_for_gaps_further_down],
+)
 def test_any_storage(units, store, tmp_path, assert_same, request):
     expected = pr.summarize(units, **OPTIONS, folds=3)
     request.getfixturevalue("small_batches")

@@ -1,6 +1,8 @@
 """Files and frames as streams of batches."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import unquote
@@ -119,7 +121,7 @@ class Parquet:
 
 
 class Csv:
-    """A text file, perhaps compressed. Cells arrive as text, so that no type is guessed."""
+    """A text file, perhaps compressed. No column's type is guessed: labels are text."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.size, self.layout = path, path.stat().st_size, files.sniff(path)
@@ -135,10 +137,11 @@ class Csv:
     def pieces(self, part: int, labels: list[str], values: list[str]) -> Iterator[Piece]:
         layout, start, line = self.layout, 0, self.layout.header_line + 1
         names = [name for name in layout.header if name in {*labels, *values, self.last}]
-        with files.reading(self.path), pa.input_stream(self.path) as stream:
-            for rows in self._reader(stream, names):
+        with files.reading(self.path):
+            for rows in self._batches(names, set(values) - set(labels)):
                 lines, line = np.arange(line, line + len(rows)), line + len(rows)
-                self._refuse_open_quote(rows[self.last], lines)
+                if cells.is_text(rows[self.last]):
+                    self._refuse_open_quote(rows[self.last], lines)
                 if rows.column(0).null_count:
                     filled = np.logical_or.reduce([pc.is_valid(column) for column in rows.columns])
                     rows, lines = rows.filter(filled), lines[filled]
@@ -157,7 +160,18 @@ class Csv:
                     "Close the quote, or delete it."
                 )
 
-    def _reader(self, stream: pa.NativeFile, names: list[str]) -> Iterator[pa.RecordBatch]:
+    def _batches(self, names: list[str], numeric: set[str]) -> Iterator[pa.RecordBatch]:
+        """Arrow reads plain numbers fastest. From the first that is not plain, all come as text."""
+        text, done = dict.fromkeys(names, pa.string()), 0
+        if self.layout.decimal == ".":
+            with suppress(pa.ArrowInvalid):
+                for rows in self._read(text | dict.fromkeys(numeric, pa.float64())):
+                    yield rows
+                    done += 1
+                return
+        yield from islice(self._read(text), done, None)
+
+    def _read(self, types: dict[str, pa.DataType]) -> Iterator[pa.RecordBatch]:
         layout, uneven = self.layout, []
 
         def on_uneven(row: pyarrow.csv.InvalidRow) -> str:
@@ -168,7 +182,7 @@ class Csv:
 
         try:
             yield from pyarrow.csv.open_csv(
-                stream,
+                self.path,
                 pyarrow.csv.ReadOptions(
                     use_threads=False,
                     block_size=CSV_BLOCK_BYTES,
@@ -182,10 +196,10 @@ class Csv:
                     invalid_row_handler=on_uneven,
                 ),
                 pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()),
+                    column_types=types,
                     null_values=[""],
                     strings_can_be_null=True,
-                    include_columns=names,
+                    include_columns=list(types),
                 ),
             )
         except pa.ArrowInvalid:
