@@ -221,17 +221,20 @@ def test_tiny_holed_and_constant_archives_claim_nothing(size):
 
 
 def test_advice_has_a_row_for_every_case():
-    def advice(verdict, size, reliability=0.1):
+    def advice(verdict, size, reliability=0.1, resolved=True, can_rank=True):
         return diagnostics.advise(
             effective_size=size,
             verdict=verdict,
             experiments=600,
             reliability=reliability,
-            north_star_resolved=True,
+            north_star_resolved=resolved,
+            can_rank=can_rank,
         )
 
     verdicts = ("positive", "near zero", "negative", "unresolved")
     assert len({advice(v, size)[0] for v in verdicts for size in (10, 90, 400)}) == len(ACTIONS)
+    assert "no candidate is shown" in advice("positive", 10, can_rank=False)[0]
+    assert "erratic" in advice("positive", 10, resolved=False)[1]
     assert "uncorrected" in advice("positive", 10)[0]
     assert "pays sooner" in advice("positive", 10, 0.9)[1]
     assert "pays sooner" not in advice("positive", 10)[1]

@@ -45,12 +45,21 @@ ACTIONS = {
     ("unresolved", "hundreds"): "Correct (re_rho or tc_slope): at this size it costs little if the "
     "shared error helps, and it is needed if the error misleads.",
 }
+WAIT = "Do not choose a proxy from this archive yet."
 NO_SIGNAL = (
-    "Do not choose a proxy from this archive yet. Its north-star effects vary no more than "
-    "sampling error could explain, so their true variance is unresolved: not shown to be zero, but "
-    "too small to see. A correlation with them may be shared sampling error alone, and no "
-    "correction can repair that. Add experiments that are larger or bolder, or measure the north "
-    "star with less noise."
+    "Its north-star effects vary no more than sampling error could explain, so their true variance "
+    "is unresolved: too small to see, though not shown to be zero. A correlation with them may be "
+    "shared sampling error alone, and no correction can repair that. Add experiments that are "
+    "larger or bolder, or measure the north star with less noise."
+)
+NO_LINK = (
+    "Its north star does respond to experiments, but no candidate is shown to respond with it. "
+    "Add experiments, or candidates that lie closer to the north star."
+)
+FRAGILE = (
+    "Taken alone, the north star's true variance is unresolved; the evidence of signal comes from "
+    "the candidates that move with it. tc_rho and re_rho divide by that variance, so expect them "
+    "to be erratic or undefined, and use tc_slope in their place."
 )
 NO_COVARIANCE = (
     "This archive cannot say whether to correct, because it lacks the sampling covariances with "
@@ -71,20 +80,26 @@ def advise(
     experiments: int,
     reliability: float,
     north_star_resolved: bool,
+    can_rank: bool,
     knows_covariance: bool = True,
 ) -> list[str]:
-    """Paragraphs of advice, the recommendation first. `verdict` is the instrument's."""
-    if not north_star_resolved:
-        return [NO_SIGNAL]
-    if np.isnan(effective_size):
-        return ["No candidate varies across experiments that measure the north star. Add some."]
+    """Paragraphs of advice, the recommendation first.
+
+    `verdict` is the instrument's, and `can_rank` is the rule that `rank` follows.
+    """
+    if not (can_rank or north_star_resolved):
+        return [f"{WAIT} {NO_SIGNAL}"]
     if not knows_covariance:
         return [NO_COVARIANCE.format(reliability=reliability)]
+    if not can_rank or np.isnan(effective_size):
+        return [f"{WAIT} {NO_LINK}"]
     band = (
         "tens" if effective_size < TENS else "middle" if effective_size < HUNDREDS else "hundreds"
     )
     situation = f"{SIZES[band].format(size=effective_size)}, and {VERDICTS[verdict]}."
     advice = [f"{situation} {ACTIONS[verdict, band]}"]
+    if not north_star_resolved:
+        advice.append(FRAGILE)
     rungs, sizes = np.transpose(CROSSOVERS)
     crossover = np.exp(np.interp(reliability, rungs, np.log(sizes), left=np.inf))
     if experiments >= crossover and band != "hundreds" and verdict != "negative":

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import xarray as xr
 
+from proxyrank import models
 from proxyrank.archive import Archive
 from proxyrank.diagnostics import alignment, concentration, cross_half, holdout, signal, strata
 from proxyrank.diagnostics.advice import advise
@@ -48,8 +49,8 @@ def diagnose(
 
     Returns:
         A tree with one dataset for each check that could run. Its attributes hold the median
-        `effective_size`, the north star's `reliability`, the instrument's `verdict`, and three
-        lists of sentences: `findings`, `advice` and `not_run`.
+        `effective_size`, the north star's `reliability`, the instrument's `verdict`, whether the
+        archive `can_rank`, and three lists of sentences: `findings`, `advice` and `not_run`.
     """
     archive.check_rankable()
     need_count("splits", splits, 1)
@@ -93,13 +94,16 @@ def diagnose(
         else "unresolved",
         "experiments": int(np.isfinite(archive.estimates.effect[:, 0]).sum()),
     }
+    knows_covariance = not np.isnan(archive.estimates.north_star_covariance[:, 1:]).all()
+    rule = models.verdict(archive.estimates) if knows_covariance else {"can_rank": False}
+    headline["can_rank"] = rule["can_rank"]
     advice = advise(
         **headline,  # type: ignore[arg-type]
         north_star_resolved=bool(done["north_star"]["resolved"].sel(measure="weighted")),
-        knows_covariance=not np.isnan(archive.estimates.north_star_covariance[:, 1:]).all(),
+        knows_covariance=knows_covariance,
     )
     words = {
-        "findings": findings(done),
+        "findings": [rule["reason"], *findings(done)] if knows_covariance else findings(done),
         "advice": advice,
         "not_run": _not_run(archive, obstacles),
     }

@@ -82,7 +82,7 @@ def held_out(
 
 
 def simulated_gaps(
-    archive: Archive, comparison: xr.Dataset, *, replicates: int = 30, seed: int = 0
+    archive: Archive, comparison: xr.Dataset, *, replicates: int = 20, seed: int = 0
 ) -> xr.Dataset:
     """Set `held_out`'s gaps against those of a simulation calibrated to the archive.
 

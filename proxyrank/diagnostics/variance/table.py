@@ -117,7 +117,7 @@ def _check_grid(
 
 def _numbers(table: pd.DataFrame, column: str) -> Array:
     values = io.numbers(table, column)
-    _refuse(table, ~np.isfinite(values), f"`{column}` is missing or infinite. Run it again.")
+    _refuse(table, ~np.isfinite(values), f"`{column}` is missing or infinite. Fill it in.")
     return values
 
 
