@@ -65,6 +65,10 @@ class Estimates:
     def batch_shape(self) -> tuple[int, ...]:
         return self.effect.shape[:-2]
 
+    @property
+    def candidate_count(self) -> int:
+        return self.effect.shape[-1] - 1 + (0 if self.weights is None else len(self.weights))
+
     def __getitem__(self, index: Any) -> Self:
         """Index the batch axes."""
         return self._map(lambda values: values[index])

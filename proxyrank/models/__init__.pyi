@@ -1,9 +1,15 @@
+from .bivariate.shrinkage import shrunken_effects as shrunken_effects
 from .cache import keep_compiled_models as keep_compiled_models
+from .comparison import compare_models as compare_models
 from .convergence import ConvergenceWarning as ConvergenceWarning
+from .effect_draws import TrueEffects as TrueEffects
+from .effect_draws import true_effects as true_effects
 from .fitting import MODELS as MODELS
 from .fitting import fit as fit
 from .posterior import load_posterior as load_posterior
 from .posterior import save_posterior as save_posterior
 from .posterior import settings_of as settings_of
 from .priors import Priors as Priors
+from .ranking_rule import verdict as verdict
 from .sampling import Sampler as Sampler
+from .two_stage import bayes as bayes

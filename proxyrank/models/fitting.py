@@ -4,6 +4,7 @@ import json
 import warnings
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -12,10 +13,11 @@ import xarray as xr
 
 from proxyrank.archive import MIN_EXPERIMENTS, Archive, Estimates, Level
 from proxyrank.errors import InputError, listing
-from proxyrank.models import bivariate
+from proxyrank.models import bivariate, hierarchical
 from proxyrank.models.convergence import ConvergenceWarning, convergence
 from proxyrank.models.posterior import Fitted, to_tree
 from proxyrank.models.priors import Priors
+from proxyrank.models.ranking_rule import verdict
 from proxyrank.models.sampling import Sampler
 
 
@@ -28,6 +30,8 @@ class Model(NamedTuple):
 
 # Richest first: `auto` takes the first that the archive supports.
 MODELS = {
+    "joint": Model(partial(hierarchical.fit, jointly=True), ("full",)),
+    "pooled": Model(partial(hierarchical.fit, jointly=False)),
     "bivariate": Model(bivariate.fit),
 }
 
@@ -75,7 +79,7 @@ def fit(
         "north_star": archive.north_star,
         "level": archive.level,
         "notes": list(fitted.notes),
-        "verdict": fitted.verdict,
+        "verdict": fitted.verdict or verdict(archive.estimates, priors),
         "convergence": {**checked._asdict(), "problems": checked.problems},
         "priors": asdict(priors),
         "sampler": asdict(sampler),

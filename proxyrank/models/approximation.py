@@ -1,0 +1,166 @@
+"""The second stage without sampling.
+
+Given its variances and its prior's scales, the regression is linear and Gaussian. So integrate the
+coefficients in closed form, sum over a grid of the scales, and refresh the variances a few times.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln, logsumexp, ndtri, softmax
+
+from proxyrank.archive import Array
+from proxyrank.models.priors import Priors
+from proxyrank.models.regression import MEAN_SD, Regression
+
+# The quantiles of each prior scale that successive passes sum over.
+PASSES = (1, 1, 4)
+
+RESIDUAL_SD = np.geomspace(0.06, 3, 9)
+_RESIDUAL_DF = np.geomspace(2, 200, 9)[:, None]
+
+
+class Coefficients(NamedTuple):
+    """The parameters in which the regression is linear, with any leading axes."""
+
+    mean: Array
+    b: Array
+    trend: Array
+    free_error: Array
+
+
+class Weights(NamedTuple):
+    """What one pass holds fixed."""
+
+    variance: Array  # of each response, apart from λ_k σ²
+    robustness: Array  # its Student-t weight
+    damping: float  # 1 / √(1 + u'u), for an archive of variances
+
+
+class Approximation(NamedTuple):
+    """A normal posterior of the coefficients, and the posterior of σ on its grid."""
+
+    vector: Array
+    covariance: Array
+    size: int  # of b
+    residual_probability: Array
+    spread: float
+    direct: float
+    log_bayes_factor: float  # against b = 0
+    precision: Array  # of each response; zero where it was not seen
+
+    @property
+    def coefficients(self) -> Coefficients:
+        return self._split(self.vector)
+
+    @property
+    def b_covariance(self) -> Array:
+        return self.covariance[1 : 1 + self.size, 1 : 1 + self.size]
+
+    @property
+    def residual_variance(self) -> float:
+        return self.residual_probability @ RESIDUAL_SD**2
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Coefficients, Array]:
+        """Draws of the coefficients and of σ."""
+        vectors = rng.multivariate_normal(
+            self.vector, self.covariance, count, method="eigh", check_valid="ignore"
+        )
+        within_step = (RESIDUAL_SD[1] / RESIDUAL_SD[0]) ** rng.uniform(-0.5, 0.5, count)
+        residual_sd = rng.choice(RESIDUAL_SD, count, p=self.residual_probability) * within_step
+        return self._split(vectors), residual_sd
+
+    def _split(self, vectors: Array) -> Coefficients:
+        mean, *others = np.split(vectors, np.cumsum([1, self.size, 2]), axis=-1)
+        return Coefficients(mean[..., 0], *others)
+
+
+def approximate(regression: Regression, priors: Priors) -> Approximation:
+    """The posterior of the regression."""
+    fit = _integrate(regression, priors, _first_weights(regression), PASSES[0])
+    for quantiles in PASSES[1:]:
+        fit = _integrate(regression, priors, _weights(regression, priors, fit), quantiles)
+    return fit
+
+
+def _integrate(
+    regression: Regression, priors: Priors, weights: Weights, quantiles: int
+) -> Approximation:
+    normal = ndtri((np.arange(quantiles) + 0.5) / quantiles)
+    directs = np.repeat(priors.direct * np.exp(priors.direct_log_sd * normal), quantiles)
+    spreads = np.tile(priors.spread * np.exp(priors.spread_log_sd * normal), quantiles)
+    roots = np.array(
+        [_prior_root(regression, priors, *scales) for scales in zip(directs, spreads, strict=True)]
+    )
+    size = len(regression.axes)
+    unrelated = roots[:1].copy()
+    unrelated[:, 1 : 1 + size] = 0
+    roots = np.concatenate([roots, unrelated])
+
+    seen, y = regression.seen, regression.response
+    errors = weights.damping * regression.error_design @ regression.error_axes.T
+    design = np.column_stack([np.ones_like(y), regression.design, np.zeros((len(y), 2)), errors])
+    variance = weights.variance + regression.scale * RESIDUAL_SD[:, None] ** 2
+    precision = seen * weights.robustness / variance
+
+    # Axes: σ, then the prior's scales, with b = 0 last.
+    evidence = np.empty((len(RESIDUAL_SD), len(roots)))
+    means = np.empty((*evidence.shape, design.shape[1]))
+    covariances = np.empty((len(RESIDUAL_SD), *roots.shape[1:]))
+    for i, weighted in enumerate(design.T * precision[:, None]):
+        information = roots.mT @ (weighted @ design) @ roots + np.eye(design.shape[1])
+        covariance = roots @ np.linalg.solve(information, roots.mT)
+        score = weighted @ y
+        means[i] = covariance @ score
+        evidence[i] = (means[i] @ score - np.linalg.slogdet(information)[1]) / 2
+        covariances[i] = np.tensordot(softmax(evidence[i, :-1]), covariance[:-1], 1)
+    evidence -= (np.log(variance) @ seen + precision @ y**2)[:, None] / 2
+    evidence += (np.log(RESIDUAL_SD) - (RESIDUAL_SD / priors.residual_scale) ** 2 / 2)[:, None]
+
+    probability = softmax(evidence[:, :-1])
+    of_sd, of_scales = probability.sum(1), probability.sum(0)
+    mean = np.tensordot(probability, means[:, :-1], 2)
+    apart = (means[:, :-1] - mean).reshape(-1, len(mean))
+    return Approximation(
+        vector=mean,
+        covariance=np.tensordot(of_sd, covariances, 1) + (apart.T * probability.ravel()) @ apart,
+        size=size,
+        residual_probability=of_sd,
+        spread=np.exp(of_scales @ np.log(spreads)),
+        direct=np.exp(of_scales @ np.log(directs)),
+        log_bayes_factor=logsumexp(evidence[:, :-1], b=1 / len(spreads))
+        - logsumexp(evidence[:, -1]),
+        precision=of_sd @ precision,
+    )
+
+
+def _prior_root(regression: Regression, priors: Priors, direct: float, spread: float) -> Array:
+    """The matrix that turns standard normals into coefficients drawn from the prior."""
+    features, variances = regression.prior_shape(direct)
+    errors = np.full(len(regression.error_axes), priors.error_scale)
+    root = np.diag(np.r_[MEAN_SD, spread * np.sqrt(variances), priors.trend_sd, errors])
+    end = 1 + len(variances)
+    root[1:end, end : end + 2] = features * priors.trend_sd
+    return root
+
+
+def _first_weights(regression: Regression) -> Weights:
+    """As if half of the north star's true-effect variance were shared, evenly."""
+    b, error = np.zeros(len(regression.axes)), np.zeros(len(regression.error_axes))
+    variance = regression.moments(0, b, 0, error)[1] + (regression.doubt**2).mean(1) / 2
+    squares = regression.response**2 / (variance + regression.scale / 2)
+    return Weights(variance, 9 / (8 + squares), 0.7)
+
+
+def _weights(regression: Regression, priors: Priors, fit: Approximation) -> Weights:
+    mean, b, _, free_error = fit.coefficients
+    error = regression.error_loadings(free_error)
+    centre, variance = regression.moments(mean, b, 0, error)
+    along_axes = np.diag(regression.axes.T @ fit.b_covariance @ regression.axes)
+    variance = variance + regression.doubt**2 @ along_axes
+    total = variance + regression.scale * fit.residual_variance
+    squares, df = (regression.response - centre) ** 2 / total, _RESIDUAL_DF
+    density = gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(df) / 2
+    density = density - (df + 1) / 2 * np.log1p(squares / df)
+    of_df = softmax(density @ regression.seen - np.log(df[:, 0] / priors.residual_df) ** 2 / 2)
+    return Weights(variance, of_df @ ((df + 1) / (df + squares)), np.sqrt(1 - error @ error))

@@ -1,0 +1,89 @@
+"""Composites that arrive as plain columns, found from the linear relations among the effects."""
+
+import numpy as np
+from scipy.linalg import qr
+
+from proxyrank.archive import Array, mean_of_known
+
+# A column is a composite if this share of it, or less, is left unexplained. Leaves room for rounding.
+TOLERANCE = 1e-3
+
+# Experiments, beyond those that a relation fits by construction, in which it must also hold.
+WITNESSES = 2
+
+
+def find_base_metrics(effect: Array, variance: Array) -> tuple[Array, Array]:
+    """The columns that span all the others, and every column's weights (column, base) on them."""
+    count = effect.shape[1]
+    plain = np.arange(count), np.eye(count)
+    rows = _balanced(effect, variance)
+    size = np.sqrt(mean_of_known(rows**2, 0))
+    if count < 2 or not (size > 0).all():
+        return plain
+    rows = rows / size
+    complete = _completed(rows)
+    if complete is None:
+        return plain
+
+    _, singular, directions = np.linalg.svd(complete, full_matrices=False)
+    rank = int((singular > TOLERANCE * np.sqrt(len(complete))).sum())
+    if rank == count or (np.isfinite(rows).sum(0) < rank + WITNESSES).any():
+        return plain
+    base = _most_distinct(directions[:rank] * size)
+    weights = np.linalg.solve(directions[:rank, base], directions[:rank]).T
+    weights[np.abs(weights) < TOLERANCE] = 0
+    return base, weights * size[:, None] / size[base]
+
+
+def _balanced(effect: Array, variance: Array) -> Array:
+    """The effects with each experiment brought to a common size, which keeps every relation."""
+    size = np.sqrt(mean_of_known(effect**2 + variance, 1))
+    return (effect / size[:, None])[np.isfinite(size)]
+
+
+def _completed(rows: Array) -> Array | None:
+    """Rows without holes that obey the same relations, or None if too few cells show any."""
+    missing = np.isnan(rows)
+    whole = rows[~missing.any(1)]
+    if len(whole) == len(rows) or len(whole) >= rows.shape[1] + WITNESSES:
+        return whole
+    return _lowest_rank_fill(np.where(missing, 0, rows), missing)
+
+
+def _lowest_rank_fill(rows: Array, missing: Array) -> Array | None:
+    """Fill each hole by ridge regression on its row, with less ridge in every round."""
+    rank = rows.shape[1]
+    for ridge in np.geomspace(0.3, TOLERANCE**2 / 100, 24):
+        values, vectors = np.linalg.eigh(rows.T @ rows / len(rows))
+        rank = int((values > ridge / 3).sum())
+        unknowns = rank * (sum(rows.shape) - rank)
+        if rank == rows.shape[1] or unknowns > 0.9 * (~missing).sum():
+            return None
+        factors = vectors[:, -rank:] * np.sqrt(values[-rank:])
+        products = (factors[:, :, None] * factors[:, None, :]).reshape(len(factors), -1)
+        gram = (~missing @ products).reshape(-1, rank, rank) + ridge * np.eye(rank)
+        scores = np.linalg.solve(gram, (np.where(missing, 0, rows) @ factors)[..., None])[..., 0]
+        rows = np.where(missing, scores @ factors.T, rows)
+    return rows
+
+
+def _most_distinct(columns: Array) -> Array:
+    """Columns that enclose much volume, and from which the others are made with few terms.
+
+    Averages lie inside the metrics that they average, so these are the metrics that a team began
+    with. Any base spans the same candidates; only the prior sees the difference.
+    """
+    base = qr(columns, mode="r", pivoting=True)[1][: len(columns)]
+    while True:
+        weights = np.linalg.solve(columns[:, base], columns)
+        terms, gains = (np.abs(weights) > TOLERANCE).sum(), {}
+        for leaving, entering in np.argwhere(np.abs(weights) > 0.8):
+            growth = weights[leaving, entering]
+            exchanged = weights - np.outer(weights[:, entering], weights[leaving] / growth)
+            exchanged[leaving] = weights[leaving]
+            saved = terms - (np.abs(exchanged) > TOLERANCE).sum()
+            gains[leaving, entering] = np.log(abs(growth)) + 1.5 * saved / weights.shape[1]
+        leaving, entering = max(gains, key=gains.__getitem__)
+        if gains[leaving, entering] < TOLERANCE:
+            return np.sort(base)
+        base[leaving] = entering

@@ -1,0 +1,99 @@
+"""The first stage's uncertainty about Σ_xx, carried into the result.
+
+Let the true Σ_xx be L F F L', where F = I + E/2 and E is symmetric. Along the regression's axes,
+E_ab is close to normal with variance (1 + δ_ab) / √(n_a n_b), where n_a counts the experiments that
+measure axis a well. A regression that was fitted with the wrong Σ_xx found b when the truth was
+
+    v = b + E (w b + γ - b/2),
+
+with w the share of an axis that is true effect, and γ the slope that sampling error lends it. So
+the true effects are τ_x = L F z and τ_y = v'z + ε.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from proxyrank.archive import Array
+from proxyrank.models.approximation import Approximation
+from proxyrank.models.candidates import Candidates, partial_weight
+from proxyrank.models.effect_scales import TAIL_DF
+from proxyrank.models.priors import Priors
+from proxyrank.models.regression import Basis, Regression
+
+# The fitted spread describes the common factors alone. That of the whole ρ_j is taken as wider.
+WHOLE_SPREAD = 1.5
+
+
+class FirstStageError(NamedTuple):
+    """The posterior of E, and how it acts."""
+
+    axes: Array
+    loadings: Array  # L, (base metric, axis)
+    share: Array  # w
+    lent: Array  # γ
+    width: Array  # 1 / √√n
+    mean: Array  # of E
+
+    @classmethod
+    def of(
+        cls,
+        candidates: Candidates,
+        regression: Regression,
+        basis: Basis,
+        fit: Approximation,
+        priors: Priors,
+    ) -> Self:
+        weight = fit.precision * regression.scale * basis.share.mean(1)
+        weight = weight / weight.sum()
+        shared = regression.shared_error(regression.error_loadings(fit.coefficients.free_error))
+        error = cls(
+            axes=regression.axes,
+            loadings=basis.loadings @ regression.axes,
+            share=weight @ basis.share,
+            lent=weight / regression.scale @ (shared * regression.doubt),
+            width=_informative_experiments(candidates, basis.share, priors) ** -0.25,
+            mean=np.zeros_like(regression.axes),
+        )
+        return error._replace(mean=error._toward_trend(regression, fit, priors))
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """Draws of E, in pairs on opposite sides of its mean."""
+        normal = rng.standard_normal(((count + 1) // 2, *self.mean.shape))
+        noise = (normal + normal.mT) * np.outer(self.width, self.width) / np.sqrt(2)
+        return self.mean + np.stack([noise, -noise], 1).reshape(-1, *self.mean.shape)[:count]
+
+    def corrected(self, error: Array, b: Array) -> tuple[Array, Array]:
+        """L F (..., base metric, axis) and v (..., draw, axis), for E and b (..., draw, direction)."""
+        b = b @ self.axes
+        return self.loadings + self.loadings @ error / 2, b + self._lever(b) @ error
+
+    def _lever(self, b: Array) -> Array:
+        return (self.share - 0.5) * b + self.lent
+
+    def _toward_trend(self, regression: Regression, fit: Approximation, priors: Priors) -> Array:
+        """The mean of E, given that the ρ_j which it implies should lie near their trend."""
+        unit = regression.factors.loadings @ self.axes
+        b = fit.coefficients.b @ self.axes
+        rho = unit @ b  # times σ_y
+        # E changes rho_j by left_j' E right_j.
+        left = unit * self.width
+        right = (self._lever(b) + b / 2 - rho[:, None] * unit / 2) * self.width
+        crossed = left @ right.T
+        from_error = (left @ left.T) * (right @ right.T) + crossed * crossed.T
+        trend = regression.factors.loadings @ regression.features * priors.trend_sd
+        from_prior = trend @ trend.T + (WHOLE_SPREAD * fit.spread) ** 2 * np.eye(len(b))
+        half = left.T * np.linalg.solve(from_error + from_prior, -rho) @ right
+        return (half + half.T) * np.outer(self.width, self.width)
+
+
+def _informative_experiments(candidates: Candidates, share: Array, priors: Priors) -> Array:
+    """n: the information about each axis, less what goes into learning λ_k and P."""
+    size = share.shape[1]
+    df = np.exp(candidates.tail_probability @ np.log(TAIL_DF)) + share.sum(1)
+    kept = df / (df + 2)
+    count = kept @ share**2
+    if candidates.errors.between is None:
+        noise = (1 - share) * (candidates.errors.sd > 0).mean(1, keepdims=True)
+        count -= (kept @ (share * noise)) ** 2 / (kept @ noise**2 + partial_weight(size))
+    return count + priors.imaginary_experiments(size)

@@ -1,0 +1,121 @@
+"""`pooled` and `joint`: the first stage, then NUTS on the north star's side, then draws of ρ."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy import stats
+
+from proxyrank.archive import Array, Estimates
+from proxyrank.models.convergence import convergence
+from proxyrank.models.effect_scales import TAIL_DF
+from proxyrank.models.north_star import north_star_model
+from proxyrank.models.nuts import Draws
+from proxyrank.models.posterior import DRAW, Fitted, Variables
+from proxyrank.models.priors import Priors
+from proxyrank.models.ranking_rule import verdict_of
+from proxyrank.models.sampling import Sampler, sample, sample_prior
+from proxyrank.models.two_stage import TwoStage, fit_two_stage
+
+# Draws of the first stage's error, each shared by several of the sampler's: at most this many, and
+# fewer where that would take more than this many multiplications.
+ERROR_DRAWS, ERROR_WORK = 500, 2e10
+
+VARIANCES_ONLY = (
+    "The archive has no sampling covariances. The sampling-error correlations were fitted as "
+    "unknowns, so the result rests on their prior, `Priors.error_scale`."
+)
+
+Sites = Mapping[str, Array]
+
+
+def fit(estimates: Estimates, priors: Priors, sampler: Sampler, *, jointly: bool) -> Fitted:
+    """`joint` if `jointly`; otherwise `pooled`, which ignores covariances between candidates."""
+    stages = fit_two_stage(estimates, priors, jointly=jointly, progress=sampler.progress)
+    centred, start = _geometry(stages)
+    args = (stages.regression, centred, priors)
+    draws = sample(north_star_model, args, sampler, start=start, mixed=_mixed)
+    streams = np.random.SeedSequence(sampler.seed).spawn(3)
+    posterior, prior, predictive = map(np.random.default_rng, streams)
+    return Fitted(
+        posterior=_quantities(stages, draws.sites, posterior),
+        stats=draws.stats,
+        prior=lambda: _quantities(stages, sample_prior(north_star_model, args, sampler), prior),
+        log_likelihood=lambda: _log_likelihood(stages, draws.sites),
+        posterior_predictive=lambda: _predictive(stages, draws.sites, predictive),
+        notes=[VARIANCES_ONLY] * (stages.prepared.level == "variances"),
+        verdict=verdict_of(stages),
+    )
+
+
+def _geometry(stages: TwoStage) -> tuple[Array, dict[str, Array | float]]:
+    """How far to centre each b_i, and the approximate posterior mean as the sampler sees it."""
+    regression, near = stages.regression, stages.approximation
+    mean, b, trend, free_error = near.coefficients
+    features, variances = regression.prior_shape(near.direct)
+    sd = near.spread * np.sqrt(variances)
+    gain = near.precision @ regression.design**2 * sd**2
+    centred = gain / (1 + gain)
+    return centred, {
+        "b_decentered": centred * (features @ trend) + (b - features @ trend) / sd ** (1 - centred),
+        "direct": np.log(near.direct),
+        "free_error": free_error,
+        "mean": mean,
+        "residual_df": 3.0,
+        "residual_sd": np.log(near.residual_variance) / 2,
+        "spread": np.log(near.spread),
+        "trend": trend,
+    }
+
+
+def _mixed(draws: Draws) -> bool:
+    """Judged on the sampled values: the first stage's independent draws would flatter ρ."""
+    sites = [draws.sites[name] for name in ("b", "residual_sd", "trend")]
+    return convergence(sites, draws.stats["diverging"]).mixed
+
+
+def _quantities(stages: TwoStage, sites: Sites, rng: np.random.Generator) -> Variables:
+    shape, size = sites["mean"].shape, sites["b"].shape[-1]
+    b, unshared = sites["b"].reshape(-1, size), sites["residual_sd"].ravel() ** 2
+    rho = np.empty((len(b), len(stages.prepared.weights)))
+    pairs = int(np.clip(ERROR_WORK / (size**2 * (size + rho.shape[1])), 20, ERROR_DRAWS)) // 2
+    for rows in np.array_split(rng.permutation(len(b)), pairs):
+        for half, error in zip(np.array_split(rows, 2), stages.error.draw(2, rng), strict=True):
+            rho[half] = stages.rho(error, b[half], unshared[half])
+
+    sd = np.sqrt(np.vecdot(b, b) + unshared).reshape(shape)
+    unit = stages.prepared.unit[0] * stages.basis.unit
+    quantities: Variables = {
+        "rho": ((*DRAW, "candidate"), rho.reshape(*shape, -1)),
+        "north_star_sd": (DRAW, sd * unit * np.sqrt(stages.candidates.scale.mean())),
+        "tail_df": (DRAW, rng.choice(TAIL_DF, shape, p=stages.candidates.tail_probability)),
+        "rho_spread": (DRAW, sites["spread"] / sd),
+        "residual_df": (DRAW, sites["residual_df"]),
+    }
+    if np.abs(stages.regression.features[:, 1]).max() > 1e-9:  # else the r_j are all the same
+        quantities["error_slope"] = (DRAW, sites["trend"][..., 1] / sd)
+    return quantities
+
+
+def _north_star(stages: TwoStage, sites: Sites) -> tuple[Array, Array, Array]:
+    """Each y_k's Student-t (chain, draw, experiment), in its own units: df, centre and scale."""
+    regression, basis = stages.regression, stages.basis
+    centre, variance = np.empty((2, *sites["mean"].shape, len(regression.seen)))
+    for draw in np.ndindex(sites["mean"].shape):
+        free = sites["free_error"][draw] if "free_error" in sites else np.zeros(0)
+        values = (sites[name][draw] for name in ("mean", "b", "residual_sd"))
+        centre[draw], variance[draw] = regression.moments(*values, regression.error_loadings(free))
+    unit = np.where(regression.seen, stages.prepared.unit[0], np.nan)
+    centre = basis.centre + basis.unit * (centre + basis.error_offset)
+    return sites["residual_df"][..., None], unit * centre, unit * basis.unit * np.sqrt(variance)
+
+
+def _log_likelihood(stages: TwoStage, sites: Sites) -> Variables:
+    y = stages.prepared.estimates.effect[:, 0] * stages.prepared.unit[0]
+    df, centre, scale = _north_star(stages, sites)
+    density = stats.t.logpdf((y - centre) / scale, df) - np.log(scale)
+    return {"north_star": ((*DRAW, "experiment"), density)}
+
+
+def _predictive(stages: TwoStage, sites: Sites, rng: np.random.Generator) -> Variables:
+    df, centre, scale = _north_star(stages, sites)
+    return {"north_star": ((*DRAW, "experiment"), centre + scale * rng.standard_t(df, scale.shape))}

@@ -1,0 +1,85 @@
+"""An archive as the hierarchical models take it: base metrics only, in standard units."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from proxyrank.archive import MIN_EXPERIMENTS, Array, Estimates, Level, mean_of_known
+from proxyrank.models.composites import TOLERANCE, find_base_metrics
+
+
+class Prepared(NamedTuple):
+    """The north star (metric 0) and the base metrics, each over the root of its mean variance."""
+
+    estimates: Estimates
+    level: Level
+    metrics: Array  # their positions among the archive's metrics
+    unit: Array  # (metric,), in the archive's units
+    weights: Array  # (candidate, base metric); a row of NaN for a candidate that has too few data
+
+
+def prepare(estimates: Estimates, *, jointly: bool = True) -> Prepared:
+    """Reduce one archive. Unless `jointly`, forget the covariances between candidates."""
+    usable = _usable(estimates)
+    unit = np.sqrt(mean_of_known(estimates.variance, 0))
+    base, spanning = find_base_metrics(
+        estimates.effect[:, usable] / unit[usable],
+        estimates.variance[:, usable] / unit[usable] ** 2,
+    )
+    metrics = np.r_[0, usable[base]]
+
+    # Each of the archive's metrics, in its own units, from the standardised base metrics.
+    weights = np.zeros((len(unit), len(base)))
+    weights[usable] = spanning * unit[usable, None]
+    stored = np.zeros((0, len(unit))) if estimates.weights is None else estimates.weights
+    lost = ~weights.any(1)
+    weights = np.vstack([weights[1:], stored @ weights])
+    weights[np.r_[lost[1:], stored[:, lost].any(1)]] = np.nan
+
+    if jointly and estimates.covariance is not None:
+        effect, covariance = _base_cells(estimates, metrics, usable, weights[usable - 1])
+        scale = unit[metrics]
+        reduced = Estimates.from_covariance(effect / scale, covariance / np.outer(scale, scale))
+    else:
+        reduced = Estimates(
+            estimates.effect[:, metrics] / unit[metrics],
+            estimates.variance[:, metrics] / unit[metrics] ** 2,
+            estimates.north_star_covariance[:, metrics] / (unit[metrics] * unit[0]),
+        )
+    return Prepared(reduced, reduced.level, metrics, unit[metrics], weights)
+
+
+def can_be_modelled(estimates: Estimates) -> bool:
+    """Whether any candidate was measured beside the north star often enough."""
+    return len(_usable(estimates)) > 0
+
+
+def _usable(estimates: Estimates) -> Array:
+    measured = np.isfinite(estimates.effect)
+    return 1 + np.flatnonzero((measured[:, 1:] & measured[:, :1]).sum(0) >= MIN_EXPERIMENTS)
+
+
+def _base_cells(
+    estimates: Estimates, metrics: Array, usable: Array, weights: Array
+) -> tuple[Array, Array]:
+    """Effects and Ω_k of `metrics`, with the missing cells that measured composites determine."""
+    assert estimates.covariance is not None
+    effect = estimates.effect[:, metrics]
+    covariance = estimates.covariance[:, metrics[:, None], metrics]
+    if len(usable) < len(metrics):
+        return effect, covariance
+    size = np.linalg.norm(weights, axis=1)
+    own = size[np.searchsorted(usable, metrics[1:])]
+    for k in np.flatnonzero(np.isnan(effect[:, 1:]).any(1)):
+        seen = np.isfinite(estimates.effect[k, usable])
+        given = weights[seen] / size[seen, None]
+        inverse = np.linalg.pinv(given, rtol=TOLERANCE)
+        determined = np.einsum("ij,ji->i", inverse, given) > 1 - TOLERANCE
+        recipe = np.where(determined[:, None], inverse * own[:, None] / size[seen], np.nan)
+        columns = usable[seen]
+        effect[k, 1:] = recipe @ estimates.effect[k, columns] if seen.any() else np.nan
+        covariance[k, 1:, 1:] = (
+            recipe @ estimates.covariance[k][np.ix_(columns, columns)] @ recipe.T
+        )
+        covariance[k, 0, 1:] = covariance[k, 1:, 0] = recipe @ estimates.covariance[k, columns, 0]
+    return effect, covariance

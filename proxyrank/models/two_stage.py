@@ -1,0 +1,59 @@
+"""Both stages of the hierarchical models, with the second in closed form. No JAX is loaded."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from proxyrank.archive import Array, Estimates
+from proxyrank.models.approximation import Approximation, approximate
+from proxyrank.models.candidates import Candidates, fit_candidates
+from proxyrank.models.first_stage_error import FirstStageError
+from proxyrank.models.preparation import Prepared, can_be_modelled, prepare
+from proxyrank.models.priors import Priors
+from proxyrank.models.regression import Basis, Regression, build_regression
+from proxyrank.models.sampling_errors import sampling_errors
+
+
+class TwoStage(NamedTuple):
+    """One archive, fitted."""
+
+    prepared: Prepared
+    candidates: Candidates
+    regression: Regression
+    basis: Basis
+    approximation: Approximation
+    error: FirstStageError
+
+    def rho(self, error: Array, b: Array, unshared: Array | float) -> Array:
+        """ρ (draw, candidate) for one E, draws of b, and the variance of ε in each."""
+        loadings, v = self.error.corrected(error, b)
+        loadings = self.prepared.weights @ loadings
+        v = v / np.sqrt(np.vecdot(v, v) + unshared)[:, None]
+        return v @ loadings.T / np.sqrt(np.vecdot(loadings, loadings))
+
+    def mean_rho(self) -> Array:
+        fit = self.approximation
+        unshared = fit.residual_variance + np.trace(fit.b_covariance)
+        return self.rho(self.error.mean, fit.coefficients.b[None], unshared)[0]
+
+
+def fit_two_stage(
+    estimates: Estimates, priors: Priors, *, jointly: bool = True, progress: bool = False
+) -> TwoStage:
+    """Fit one archive. Unless `jointly`, leave out the covariances between candidates."""
+    prepared = prepare(estimates, jointly=jointly)
+    effect, errors = prepared.estimates.effect[:, 1:], sampling_errors(prepared.estimates)
+    candidates = fit_candidates(effect, errors, priors, progress=progress)
+    regression, basis = build_regression(prepared, candidates)
+    fit = approximate(regression, priors)
+    error = FirstStageError.of(candidates, regression, basis, fit, priors)
+    return TwoStage(prepared, candidates, regression, basis, fit, error)
+
+
+def bayes(estimates: Estimates, priors: Priors | None = None) -> Array:
+    """The posterior mean of ρ (..., candidate) under the richest model, without sampling."""
+    scores = np.full((*estimates.batch_shape, estimates.candidate_count), np.nan)
+    for index in np.ndindex(estimates.batch_shape):
+        if can_be_modelled(archive := estimates[index]):
+            scores[index] = fit_two_stage(archive, priors or Priors()).mean_rho()
+    return scores
