@@ -6,9 +6,10 @@ import numpy as np
 from scipy import stats
 
 from proxyrank.archive import Array, Estimates
+from proxyrank.models.approximation import Approximation
 from proxyrank.models.convergence import convergence
 from proxyrank.models.effect_scales import TAIL_DF
-from proxyrank.models.north_star import north_star_model
+from proxyrank.models.north_star import Hint, north_star_model
 from proxyrank.models.nuts import Draws
 from proxyrank.models.posterior import DRAW, Fitted, Variables
 from proxyrank.models.priors import Priors
@@ -31,8 +32,7 @@ Sites = Mapping[str, Array]
 def fit(estimates: Estimates, priors: Priors, sampler: Sampler, *, jointly: bool) -> Fitted:
     """`joint` if `jointly`; otherwise `pooled`, which ignores covariances between candidates."""
     stages = fit_two_stage(estimates, priors, jointly=jointly, progress=sampler.progress)
-    centred, start = _geometry(stages)
-    args = (stages.regression, centred, priors)
+    args, start = (stages.regression, _hint(stages), priors), _start(stages.approximation)
     draws = sample(north_star_model, args, sampler, start=start, mixed=_mixed)
     streams = np.random.SeedSequence(sampler.seed).spawn(3)
     posterior, prior, predictive = map(np.random.default_rng, streams)
@@ -47,23 +47,24 @@ def fit(estimates: Estimates, priors: Priors, sampler: Sampler, *, jointly: bool
     )
 
 
-def _geometry(stages: TwoStage) -> tuple[Array, dict[str, Array | float]]:
-    """How far to centre each b_i, and the approximate posterior mean as the sampler sees it."""
+def _hint(stages: TwoStage) -> Hint:
+    """The likelihood of each b_i, with the others at their approximate posterior mean."""
     regression, near = stages.regression, stages.approximation
-    mean, b, trend, free_error = near.coefficients
-    features, variances = regression.prior_shape(near.direct)
-    sd = near.spread * np.sqrt(variances)
-    gain = near.precision @ regression.design**2 * sd**2
-    centred = gain / (1 + gain)
-    return centred, {
-        "b_decentered": centred * (features @ trend) + (b - features @ trend) / sd ** (1 - centred),
+    mean, b, _, free_error = near.coefficients
+    centre, _ = regression.moments(mean, b, 0, regression.error_loadings(free_error))
+    design = regression.design - near.precision @ regression.design / near.precision.sum()
+    precision = near.precision @ design**2
+    return Hint(precision, precision * b + near.precision * (regression.response - centre) @ design)
+
+
+def _start(near: Approximation) -> dict[str, Array | float]:
+    return {
         "direct": np.log(near.direct),
-        "free_error": free_error,
-        "mean": mean,
+        "free_error": near.coefficients.free_error,
+        "mean": near.coefficients.mean,
         "residual_df": 3.0,
         "residual_sd": np.log(near.residual_variance) / 2,
         "spread": np.log(near.spread),
-        "trend": trend,
     }
 
 

@@ -1,31 +1,45 @@
 """The NumPyro model of the north star given the candidates, which `pooled` and `joint` share."""
 
+from typing import NamedTuple
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from numpyro.infer.reparam import LocScaleReparam
 
 from proxyrank.archive import Array
 from proxyrank.models.priors import Priors
 from proxyrank.models.regression import MEAN_SD, Regression
 
 
-def north_star_model(regression: Regression, centred: Array, priors: Priors) -> None:
+class Hint(NamedTuple):
+    """Roughly what the data say of each element: a log-likelihood pull · x - precision · x² / 2."""
+
+    precision: Array | jax.Array
+    pull: Array | jax.Array
+
+    def through(self, features: jax.Array, variances: jax.Array) -> "Hint":
+        """The hint for t, when x ~ N(features · t, variances)."""
+        passed = 1 / (1 + self.precision * variances)
+        return Hint((passed * self.precision) @ features**2, (passed * self.pull) @ features)
+
+
+def north_star_model(regression: Regression, hint: Hint, priors: Priors) -> None:
     """The regression of `regression.py`, under a prior that learns how far to trust Ω.
 
         (level, slope) ~ Normal(0, (level_sd, slope_sd))
         b ~ Normal(the b that gives ρ_j = level + slope · r_j, spread² · variances)
         y_k | x_k ~ StudentT(residual_df, E(y_k | x_k), √Var(y_k | x_k))
 
-    `centred` changes only the sampler's geometry: each b_i is centred as far as the data fix it.
+    The `hint` about b shapes the sampler's coordinates and leaves the posterior as it is.
     """
-    trend = numpyro.sample("trend", dist.Normal(0, jnp.array(priors.trend_sd)))
     spread = numpyro.sample("spread", dist.LogNormal(np.log(priors.spread), priors.spread_log_sd))
     direct = numpyro.sample("direct", dist.LogNormal(np.log(priors.direct), priors.direct_log_sd))
     features, variances = regression.prior_shape(direct)
-    with numpyro.handlers.reparam(config={"b": LocScaleReparam(centred)}):
-        b = numpyro.sample("b", dist.Normal(features @ trend, spread * jnp.sqrt(variances)))
+    variances = spread**2 * variances
+    trend = _normal("trend", 0, np.square(priors.trend_sd), hint.through(features, variances))
+    b = _normal("b", features @ trend, variances, hint)
 
     mean = numpyro.sample("mean", dist.Normal(0, MEAN_SD))
     residual_sd = numpyro.sample("residual_sd", dist.HalfNormal(priors.residual_scale))
@@ -38,3 +52,18 @@ def north_star_model(regression: Regression, centred: Array, priors: Priors) -> 
     centre, variance = regression.moments(mean, b, residual_sd, error)
     response = dist.StudentT(df, centre, jnp.sqrt(variance)).mask(regression.seen)
     numpyro.sample("response", response, obs=regression.response)
+
+
+def _normal(
+    name: str, mean: jax.Array | float, variance: Array | jax.Array, hint: Hint
+) -> jax.Array:
+    """A normal variable, sampled in units of the posterior that the hint implies.
+
+    This is non-centred where the data are weak and centred where they are strong, whatever the
+    prior's scales, so the sampler meets no funnel.
+    """
+    narrowing = 1 / (1 + hint.precision * variance)
+    shift = narrowing * variance * (hint.pull - hint.precision * mean)
+    scale = jnp.sqrt(narrowing * variance)
+    z = numpyro.sample(f"{name}_standardized", dist.Normal(-shift / scale, narrowing**-0.5))
+    return numpyro.deterministic(name, mean + shift + scale * z)
