@@ -52,19 +52,13 @@ def _print_table(frame: "pd.DataFrame", title: str | None) -> None:
     from rich.console import Console
     from rich.table import Table
 
+    from proxyrank.report.wording import cell_text
+
     table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
     for name, column in frame.items():
         numeric = column.dtype.kind in "fiu"
         table.add_column(str(name), justify="right" if numeric else "left", overflow="fold")
     for row in frame.itertuples(index=False):
-        table.add_row(*map(_shown, row))
+        table.add_row(*map(cell_text, row))
     width = None if sys.stdout.isatty() else 200
     Console(markup=False, emoji=False, highlight=False, width=width).print(table)
-
-
-def _shown(cell: Any) -> str:
-    if not isinstance(cell, float):
-        return str(cell)
-    if cell != cell:
-        return "undefined"
-    return f"{cell:.3f}" if cell == 0 or 1e-3 <= abs(cell) < 1e6 else f"{cell:.2e}"

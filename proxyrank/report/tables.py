@@ -1,13 +1,21 @@
 """A ranking as a table: exact for programs, rounded for people."""
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
+from proxyrank.archive import Archive
 from proxyrank.ranking import ranking_losses
 from proxyrank.report.wording import percent
 
 # What orders the candidates, and so is withheld when the archive cannot rank them.
 ORDER = ["rank", "expected_rank", "rank_lower", "rank_upper", "p_best", "p_top"]
+
+
+def leading(ranking: xr.Dataset, most: int) -> list[str]:
+    """The first candidates that have a score; in the archive's order if it cannot rank them."""
+    ranks = ranking["rank"].to_series()[ranking["score"].notnull().values]
+    return ranks.sort_values(kind="stable").index[:most].tolist()
 
 
 def exact_table(ranking: xr.Dataset, beside: xr.DataArray | None = None) -> pd.DataFrame:
@@ -53,6 +61,17 @@ def loss_table(scores: xr.DataArray, truth: xr.DataArray, top: int) -> pd.DataFr
         "candidates scored": losses["scored"].map("{:.0%}".format),
     }
     return pd.DataFrame(columns).reset_index()
+
+
+def covariance_table(archive: Archive, source: str) -> pd.DataFrame:
+    """In how many experiments each candidate's covariance with the north star is known, and how."""
+    pairs = archive.estimates.pairs()
+    table = pd.DataFrame({"candidate": archive.candidates})
+    table["experiments"] = np.isfinite(pairs.x).sum(-1)
+    table["with a covariance"] = np.isfinite(pairs.c).sum(-1)
+    table["source"] = np.where(table["candidate"].isin(archive.composites), "its parts", source)
+    table["source"] = table["source"].where(table["with a covariance"] > 0, "unknown")
+    return table
 
 
 def _written(table: pd.DataFrame, template: str) -> pd.Series:

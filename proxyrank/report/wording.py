@@ -9,6 +9,15 @@ from proxyrank.errors import listing
 SURE = 0.9
 
 
+def cell_text(cell: object) -> str:
+    """A table's cell, as people read it."""
+    if not isinstance(cell, float):
+        return str(cell)
+    if np.isnan(cell):
+        return "undefined"
+    return f"{cell:.3f}" if cell == 0 or 1e-3 <= abs(cell) < 1e6 else f"{cell:.2e}"
+
+
 def percent(probability: float) -> str:
     """Never 0% or 100%, which finitely many draws cannot show."""
     if np.isnan(probability):
@@ -57,6 +66,32 @@ def confidence(ranking: xr.Dataset) -> list[str]:
             "the best."
         )
     return sentences
+
+
+def grounds(ranking: xr.Dataset, diagnosis: xr.DataTree) -> list[str]:
+    """Why the ranking is as sure as it is, for a reader who is not a statistician."""
+    facts, star = diagnosis.attrs, diagnosis["reliability"].to_dataset().isel(metric=0)
+    share, lower, upper = (star[name].item() for name in ("estimate", "lower", "upper"))
+    sentences = [
+        "A good proxy's true effects rise and fall with the north star's from one experiment to "
+        "the next. Shared sampling noise can imitate that, so it is allowed for."
+    ]
+    if lower > 0:
+        sentences.append(
+            f"About {share:.0%} of the north star's variation across experiments is real "
+            f"(90% interval {lower:.0%} to {upper:.0%}). The rest is sampling noise."
+        )
+    elif lower <= 0:
+        sentences.append(
+            "The north star is noisy: on its own, its variation across experiments could all be "
+            "sampling noise." + (f" Up to {upper:.0%} of it may be real." if upper > 0.01 else "")
+        )
+    if facts["effective_size"] < facts["experiments"] / 4:
+        sentences.append(
+            f"A few large effects carry much of the evidence: the {facts['experiments']} "
+            f"experiments have an effective size of about {facts['effective_size']:.0f}."
+        )
+    return [*sentences, ranking.attrs["verdict"] if ranking["can_rank"] else facts["advice"][0]]
 
 
 def error_slope(ranking: xr.Dataset) -> list[str]:

@@ -45,7 +45,7 @@ def rank(
         return _from_posterior(models.fit(source, **fitting), top)
     found = score(source, estimator).to_dataset(name="score").reset_coords("reason")
     found.attrs = {"estimator": estimator, "north_star": source.north_star}
-    return _with_ranks(found, None)
+    return _with_ranks(found, models.verdict(source.estimates))
 
 
 def _from_posterior(tree: xr.DataTree, top: int) -> xr.Dataset:
@@ -63,8 +63,7 @@ def _from_posterior(tree: xr.DataTree, top: int) -> xr.Dataset:
     return _with_ranks(found, settings["verdict"])
 
 
-def _with_ranks(found: xr.Dataset, verdict: Mapping[str, Any] | None) -> xr.Dataset:
-    verdict = verdict or {"can_rank": True, "reason": ""}
+def _with_ranks(found: xr.Dataset, verdict: Mapping[str, Any]) -> xr.Dataset:
     ranks = rank_scores(found["score"]).where(verdict["can_rank"])
     found = found.assign(rank=ranks, can_rank=verdict["can_rank"])
     return found.assign_attrs(verdict=verdict["reason"])

@@ -1,1 +1,7 @@
 """Plots. Each takes a result and returns a matplotlib figure."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(
+    __name__, ["checks", "diagnostics", "effects", "ranking", "simulation", "variance"]
+)

@@ -1,0 +1,61 @@
+"""What a section of the page is made of. A plain string is a paragraph. All text is escaped."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass
+from io import BytesIO
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from proxyrank.report.plots.style import styled
+from proxyrank.report.wording import cell_text
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Bullets:
+    sentences: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Alert:
+    """Sentences that a reader must not miss."""
+
+    sentences: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A frame's columns. A folded table opens when its caption is clicked."""
+
+    caption: str
+    frame: pd.DataFrame
+    folded: bool = True
+
+    @property
+    def rows(self) -> list[list[str]]:
+        return [list(map(cell_text, row)) for row in self.frame.itertuples(index=False)]
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [dtype.kind in "fiu" for dtype in self.frame.dtypes]
+
+
+@dataclass(frozen=True)
+class Picture:
+    caption: str
+    figure: Figure
+
+    @styled
+    def png(self) -> str:
+        """The image in base 64."""
+        self.figure.savefig(image := BytesIO(), format="png", metadata={"Software": None})
+        return base64.b64encode(image.getvalue()).decode()
+
+
+Block = str | Heading | Bullets | Alert | Table | Picture

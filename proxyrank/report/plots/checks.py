@@ -1,0 +1,132 @@
+"""Checks of a posterior, drawn by ArviZ for the `most` leading candidates."""
+
+from collections.abc import Callable
+from typing import Any
+
+import arviz_plots as az
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_base.labels import NoVarLabeller
+from matplotlib.figure import Figure
+
+from proxyrank.errors import InputError
+from proxyrank.report.plots.style import BLUE, INK, short, styled
+from proxyrank.report.tables import leading
+from proxyrank.scoring import rank
+
+# Shown beside ρ, in a model that has one value of it for all candidates.
+SHARED = ("error_slope", "north_star_sd")
+
+
+def trace(posterior: xr.DataTree, most: int = 2) -> Figure:
+    """Each chain's draws in order. The chains should overlap, without drift."""
+    return _panels(az.plot_trace, posterior, most, visuals={"trace": {"linewidth": 0.4}})
+
+
+def chain_ranks(posterior: xr.DataTree, most: int = 2) -> Figure:
+    """How each chain's draws rank among all. The lines should keep within the band."""
+    return _panels(az.plot_rank, posterior, most)
+
+
+def effective_sample_size(posterior: xr.DataTree, most: int = 2) -> Figure:
+    """Bulk and tail effective sample size as the run goes on. Both should grow steadily."""
+    return _panels(az.plot_ess_evolution, posterior, most, n_points=8)
+
+
+def prior_against_posterior(posterior: xr.DataTree, most: int = 2) -> Figure:
+    """What the data added to the prior."""
+    _need(posterior, "prior")
+    return _panels(az.plot_prior_posterior, posterior, most)
+
+
+def energy(posterior: xr.DataTree) -> Figure:
+    """The sampler's energy and its changes. The two should be about as wide."""
+    return _drawn(az.plot_energy, posterior, 2.6)
+
+
+def predictive_density(posterior: xr.DataTree) -> Figure:
+    """The north star's measured effects, in standard errors, among the model's replications."""
+    picture = _drawn(az.plot_ppc_dist, _replications(posterior), 2.8, visuals={"title": False})
+    (axes,) = picture.axes
+    axes.set_xlabel("effect on the north star, in its own standard errors")
+    keys = {"measured": INK, "replicated by the model": BLUE}
+    axes.legend([plt.Line2D([], [], color=colour) for colour in keys.values()], list(keys))
+    return picture
+
+
+def predictive_coverage(posterior: xr.DataTree) -> Figure:
+    """How often predictive intervals hold the north star's measured effect, less their level."""
+    options = {"coverage": True, "visuals": {"title": False}}
+    picture = _drawn(az.plot_ppc_pit, _replications(posterior), 2.8, **options)
+    picture.axes[0].set(xlabel="level of the central interval (%)", ylabel="coverage less level")
+    return picture
+
+
+def model_comparison(comparison: pd.DataFrame) -> Figure:
+    """The table of `models.compare_models`: each model's gap to the best, ± its standard error."""
+    gaps = comparison.assign(se=comparison["dse"]).rename(index=lambda name: short(name, 40))
+    options = {"relative_scale": True, "visuals": {"title": False}}
+    picture = _drawn(az.plot_compare, gaps, 1.2 + 0.3 * len(gaps), **options)
+    picture.axes[0].set(
+        xlabel="log predictive density of left-out experiments, less the best model's",
+        ylim=(0.5, len(gaps) + 0.5),
+    )
+    return picture
+
+
+def _panels(plot: Callable[..., Any], posterior: xr.DataTree, most: int, **options: Any) -> Figure:
+    names = leading(rank(posterior), most)
+    groups = {
+        group: _quantities(posterior[group].to_dataset(), names)
+        for group in ("posterior", "prior")
+        if group in posterior.children
+    }
+    if plot is az.plot_prior_posterior:
+        groups = dict(
+            zip(groups, xr.align(*groups.values(), exclude=("chain", "draw")), strict=True)
+        )
+    tree = xr.DataTree.from_dict({**groups, "sample_stats": posterior["sample_stats"].to_dataset()})
+    rows = -(-groups["posterior"].sizes["quantity"] // 2)
+    return _drawn(plot, tree, 0.3 + 1.9 * rows, labeller=NoVarLabeller(), col_wrap=2, **options)
+
+
+def _quantities(draws: xr.Dataset, names: list[str]) -> xr.Dataset:
+    """ρ for the named candidates, then the shared parameters, along one dimension."""
+    rho = draws["rho"].sel(candidate=names).transpose("candidate", ...).values
+    shared = [name for name in SHARED if name in draws and "candidate" not in draws[name].dims]
+    labels = [f"ρ: {short(name, 28)}" for name in names]
+    # Names that differ only where they were cut must still be distinct labels.
+    labels = [label + " " * labels[:i].count(label) for i, label in enumerate(labels)]
+    values = np.stack([*rho, *(draws[name].values for name in shared)], -1)
+    coords = {"chain": draws["chain"], "draw": draws["draw"], "quantity": labels + shared}
+    return xr.DataArray(values, coords).to_dataset(name="value")
+
+
+def _replications(posterior: xr.DataTree) -> xr.DataTree:
+    """Measured and replicated north-star effects; from `bivariate`, given the leading candidate."""
+    _need(posterior, "posterior_predictive")
+    replicated = posterior["posterior_predictive"]["north_star"]
+    if "candidate" in replicated.dims:
+        replicated = replicated.sel(candidate=leading(rank(posterior), 1)[0], drop=True)
+    replicated = replicated.dropna("experiment")
+    measured = posterior["observed_data"]["north_star"].sel(experiment=replicated["experiment"])
+    error = np.sqrt(posterior["constant_data"]["north_star_variance"])
+    groups = {"posterior_predictive": replicated, "observed_data": measured}
+    return xr.DataTree.from_dict(
+        {group: (values / error).to_dataset(name="north_star") for group, values in groups.items()}
+    )
+
+
+def _need(posterior: xr.DataTree, group: str) -> None:
+    if group not in posterior.children:
+        raise InputError(f"the posterior has no `{group}` draws. Fit it with `predictive=True`.")
+
+
+@styled
+def _drawn(plot: Callable[..., Any], data: Any, height: float, **options: Any) -> Figure:
+    size = {"figsize": (7, height), "figsize_units": "inches", "layout": "constrained"}
+    picture = plot(data, backend="matplotlib", figure_kwargs=size, **options).viz["figure"].item()
+    plt.close(picture)  # pyplot lets go of it, and it can still be saved
+    return picture
