@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from proxyrank.archive import Array
-from proxyrank.models.effect_scales import effect_scales
+from proxyrank.models.effect_scales import Shape, effect_scales
 from proxyrank.models.priors import Priors
 from proxyrank.models.sampling_errors import SamplingErrors
 from proxyrank.progress import progress_bar
@@ -35,7 +35,7 @@ class Candidates:
     covariance: Array
     scale: Array  # λ_k
     partial: Array  # P
-    tail_probability: Array
+    shape: Shape  # of the distribution of λ_k
     mean_covariance: Array
     information: Array  # Σ_k λ_k A_k
 
@@ -78,7 +78,9 @@ def _first_guess(effect: Array, errors: SamplingErrors) -> Candidates:
     scale = np.ones(len(effect))
     start = np.hypot(np.clip(excess, 0, 2 * spread), _resolution(scale, errors))
     unset = np.empty(0)
-    return Candidates(errors, centre, np.diag(start), scale, np.eye(len(start)), *[unset] * 3)
+    return Candidates(
+        errors, centre, np.diag(start), scale, np.eye(len(start)), Shape(unset), unset, unset
+    )
 
 
 def _improved(fit: Candidates, effect: Array, priors: Priors) -> Candidates:
@@ -132,7 +134,7 @@ def _improved(fit: Candidates, effect: Array, priors: Priors) -> Candidates:
         covariance=covariance,
         scale=scale,
         partial=partial,
-        tail_probability=scales.tail_probability,
+        shape=scales.shape,
         mean_covariance=mean_covariance,
         information=modelled,
     )

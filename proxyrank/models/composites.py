@@ -5,7 +5,7 @@ from scipy.linalg import qr
 
 from proxyrank.archive import Array, mean_of_known
 
-# A column is a composite if this share of it, or less, is left unexplained. Leaves room for rounding.
+# A composite may be this far from its formula, relatively: room for rounding.
 TOLERANCE = 1e-3
 
 # Experiments, beyond those that a relation fits by construction, in which it must also hold.
@@ -52,12 +52,13 @@ def _completed(rows: Array) -> Array | None:
 
 def _lowest_rank_fill(rows: Array, missing: Array) -> Array | None:
     """Fill each hole by ridge regression on its row, with less ridge in every round."""
-    rank = rows.shape[1]
-    for ridge in np.geomspace(0.3, TOLERANCE**2 / 100, 24):
+    ranks = np.arange(min(rows.shape))
+    most = ranks[ranks * (sum(rows.shape) - ranks) <= 0.9 * (~missing).sum()].max()
+    for ridge in np.geomspace(1, TOLERANCE**2 / 100, 24):
         values, vectors = np.linalg.eigh(rows.T @ rows / len(rows))
-        rank = int((values > ridge / 3).sum())
-        unknowns = rank * (sum(rows.shape) - rank)
-        if rank == rows.shape[1] or unknowns > 0.9 * (~missing).sum():
+        rank = max(1, int((values > ridge / 3).sum()))
+        # While the ridge is large, the holes themselves add to the rank.
+        if rank > most and ridge < 0.2:
             return None
         factors = vectors[:, -rank:] * np.sqrt(values[-rank:])
         products = (factors[:, :, None] * factors[:, None, :]).reshape(len(factors), -1)

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxyrank.archive import Array, Estimates
-from proxyrank.models.effect_scales import TAIL_DF
 from proxyrank.models.priors import Priors
 from proxyrank.models.ranking_rule import verdict_of
 from proxyrank.models.two_stage import fit_two_stage
@@ -14,13 +13,15 @@ from proxyrank.models.two_stage import fit_two_stage
 class TrueEffects(NamedTuple):
     """An experiment's true effects are N(mean, λ · covariance), in the archive's own units.
 
-    λ is InverseGamma(tail_df / 2, tail_df / 2), so `covariance` is a Student-t's scale matrix.
+    λ is zero with probability `null_share`. Otherwise it is InverseGamma(tail_df / 2, tail_df / 2),
+    so `covariance` is a Student-t's scale matrix.
     """
 
     metrics: Array  # positions among the archive's metrics: the north star, then the base metrics
     mean: Array  # (draw, metric)
     covariance: Array  # (draw, metric, metric)
     tail_df: Array  # (draw,)
+    null_share: Array  # (draw,)
     scale: Array  # (experiment,): λ_k of the archive's experiments
     weights: Array  # (candidate, base metric); NaN for a candidate that has too few data
     verdict: dict[str, Any]
@@ -46,11 +47,13 @@ def true_effects(
     slope = fit.error.share * (coefficients.b @ fit.error.axes) + fit.error.lent
     carried = np.vecdot(np.linalg.solve(fit.error.loadings, shift.T).T, slope)
     north_star = basis.centre + basis.unit * (coefficients.mean + carried)
+    null_share, tail_df = candidates.shape.draw(draws, rng)
     return TrueEffects(
         metrics=fit.prepared.metrics,
         mean=np.column_stack([north_star, candidates.mean + shift]) * unit,
         covariance=root @ root.mT,
-        tail_df=rng.choice(TAIL_DF, draws, p=candidates.tail_probability),
+        tail_df=tail_df,
+        null_share=null_share,
         scale=candidates.scale,
         weights=fit.prepared.weights / unit[1:],
         verdict=verdict_of(fit),

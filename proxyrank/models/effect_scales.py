@@ -1,7 +1,7 @@
-"""Each experiment's effect scale λ_k, and the tail weight of their distribution.
+"""Each experiment's effect scale λ_k, and the distribution that the scales come from.
 
-λ_k ~ InverseGamma(df / 2, df · size / 2), so that true effects are Student-t. Both are integrated
-on grids.
+A share of experiments change nothing: λ_k = 0. In the rest, true effects are Student-t:
+λ_k ~ InverseGamma(df / 2, df · size / 2). Everything is integrated on grids.
 """
 
 from typing import NamedTuple
@@ -12,11 +12,35 @@ from scipy.special import softmax
 from proxyrank.archive import Array
 
 TAIL_DF = np.array([1, 1.5, 2, 2.5, 3, 4, 5, 7, 10, 20, 50, 200])
+NULL_SHARE = np.array([0, 0.1, 0.3, 0.5, 0.7, 0.85, 0.95])
 
-_SCALES = np.exp(np.linspace(-7, 11, 73))
-_SIZES = np.exp(np.linspace(-1.5, 1.5, 13))
+_NULL_PRIOR = np.array([0.7] + [0.05] * 6)
+_SIZES = np.exp(np.linspace(-1.6, 1.6, 9))
+_SCALES = np.exp(np.linspace(-8, 10, 61))  # the first stands for zero
 _RATIO = _SIZES[:, None] / _SCALES
-_PRIOR = softmax(TAIL_DF[:, None, None] / 2 * (np.log(_RATIO) - _RATIO), axis=-1)
+_SLAB = softmax(TAIL_DF[:, None, None] / 2 * (np.log(_RATIO) - _RATIO), axis=-1) + 1e-100
+_NULL = NULL_SHARE[:, None, None, None]
+_PRIOR = (1 - _NULL) * _SLAB + _NULL * (_SCALES == _SCALES[0])  # (null share, df, size, λ)
+
+# With no true effects in sight, nothing should move the size.
+_LOG_HYPERPRIOR = np.log(_NULL_PRIOR)[:, None, None] - np.log(_SIZES) ** 2 / 2
+
+
+class Shape(NamedTuple):
+    """The posterior of the scales' distribution."""
+
+    probability: Array  # (NULL_SHARE, TAIL_DF)
+
+    @property
+    def tail_df(self) -> float:
+        """The geometric mean."""
+        return np.exp(self.probability.sum(0) @ np.log(TAIL_DF))
+
+    def draw(self, size: int | tuple[int, ...], rng: np.random.Generator) -> tuple[Array, Array]:
+        """Draws of the null share and of the degrees of freedom."""
+        cells = rng.choice(self.probability.size, size, p=self.probability.ravel())
+        null, tail = np.unravel_index(cells, self.probability.shape)
+        return NULL_SHARE[null], TAIL_DF[tail]
 
 
 class EffectScales(NamedTuple):
@@ -25,22 +49,21 @@ class EffectScales(NamedTuple):
     probability: Array  # (experiment, grid)
     grid: Array
     size: float  # the factor by which Σ grows to match
-    tail_probability: Array  # over TAIL_DF
+    shape: Shape
 
     def expect(self, values: Array) -> Array:
         """The posterior mean of values (experiment, grid)."""
-        return (self.probability * values).sum(-1)
+        return np.vecdot(self.probability, values)
 
 
 def effect_scales(dimensions: Array, noise: Array, squares: Array) -> EffectScales:
     """The posterior when squares_k ~ (λ_k + noise_k) χ²(dimensions_k)."""
     total = _SCALES + noise[:, None]
     log_likelihood = -(dimensions[:, None] * np.log(total) + squares[:, None] / total) / 2
-    likelihood = softmax(log_likelihood, axis=1) + 1e-200
-    evidence = np.log(_PRIOR @ likelihood.T).sum(-1)
-    # With no true effects in sight, nothing should move the size.
-    weight = softmax(evidence - np.log(_SIZES) ** 2 / 2)
-    probability = likelihood * np.tensordot(weight, _PRIOR, 2)
-    size = float(np.exp(weight.sum(0) @ np.log(_SIZES)))
+    likelihood = np.exp(np.maximum(log_likelihood - log_likelihood.max(1, keepdims=True), -200))
+    each = np.log(likelihood @ _PRIOR.reshape(-1, len(_SCALES)).T)
+    weight = softmax(each.sum(0).reshape(_PRIOR.shape[:-1]) + _LOG_HYPERPRIOR)
+    probability = likelihood * np.tensordot(weight, _PRIOR, 3)
     probability /= probability.sum(1, keepdims=True)
-    return EffectScales(probability, _SCALES / size, size, weight.sum(1))
+    size = float(np.exp(weight.sum((0, 1)) @ np.log(_SIZES)))
+    return EffectScales(probability, _SCALES / size, size, Shape(weight.sum(2)))

@@ -13,7 +13,7 @@ ROUNDS = 3
 
 
 class Factors(NamedTuple):
-    """The principal components of a correlation matrix, each metric weighted by its own variance."""
+    """The principal components of correlations, each metric in units of its unshared part."""
 
     loadings: Array  # (metric, direction), a square root of the correlations
     size: Array  # each direction's variance, over that of the largest ordinary one

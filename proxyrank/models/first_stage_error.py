@@ -17,7 +17,6 @@ import numpy as np
 from proxyrank.archive import Array
 from proxyrank.models.approximation import Approximation
 from proxyrank.models.candidates import Candidates, partial_weight
-from proxyrank.models.effect_scales import TAIL_DF
 from proxyrank.models.priors import Priors
 from proxyrank.models.regression import Basis, Regression
 
@@ -64,7 +63,7 @@ class FirstStageError(NamedTuple):
         return self.mean + np.stack([noise, -noise], 1).reshape(-1, *self.mean.shape)[:count]
 
     def corrected(self, error: Array, b: Array) -> tuple[Array, Array]:
-        """L F (..., base metric, axis) and v (..., draw, axis), for E and b (..., draw, direction)."""
+        """L F (..., base metric, axis) and v (..., draw, axis), from E and draws of b."""
         b = b @ self.axes
         return self.loadings + self.loadings @ error / 2, b + self._lever(b) @ error
 
@@ -90,7 +89,7 @@ class FirstStageError(NamedTuple):
 def _informative_experiments(candidates: Candidates, share: Array, priors: Priors) -> Array:
     """n: the information about each axis, less what goes into learning λ_k and P."""
     size = share.shape[1]
-    df = np.exp(candidates.tail_probability @ np.log(TAIL_DF)) + share.sum(1)
+    df = candidates.shape.tail_df + share.sum(1)
     kept = df / (df + 2)
     count = kept @ share**2
     if candidates.errors.between is None:

@@ -8,7 +8,6 @@ from scipy import stats
 from proxyrank.archive import Array, Estimates
 from proxyrank.models.approximation import Approximation
 from proxyrank.models.convergence import convergence
-from proxyrank.models.effect_scales import TAIL_DF
 from proxyrank.models.north_star import Hint, north_star_model
 from proxyrank.models.nuts import Draws
 from proxyrank.models.posterior import DRAW, Fitted, Variables
@@ -85,10 +84,12 @@ def _quantities(stages: TwoStage, sites: Sites, rng: np.random.Generator) -> Var
 
     sd = np.sqrt(np.vecdot(b, b) + unshared).reshape(shape)
     unit = stages.prepared.unit[0] * stages.basis.unit
+    null_share, tail_df = stages.candidates.shape.draw(shape, rng)
     quantities: Variables = {
         "rho": ((*DRAW, "candidate"), rho.reshape(*shape, -1)),
         "north_star_sd": (DRAW, sd * unit * np.sqrt(stages.candidates.scale.mean())),
-        "tail_df": (DRAW, rng.choice(TAIL_DF, shape, p=stages.candidates.tail_probability)),
+        "tail_df": (DRAW, tail_df),
+        "null_share": (DRAW, null_share),
         "rho_spread": (DRAW, sites["spread"] / sd),
         "residual_df": (DRAW, sites["residual_df"]),
     }
