@@ -27,10 +27,11 @@ class Case:
     top: int = 5
 
     def __post_init__(self) -> None:
-        fitted = self.posterior["constant_data"]["effect"]
-        same_names = fitted["candidate"].values.tolist() == self.archive.candidates
-        effect = self.archive.estimates.expanded.effect[:, 1:]
-        if not (same_names and np.array_equal(fitted, effect, equal_nan=True)):
+        tree = self.posterior
+        fitted = tree["observed_data"]["north_star"], tree["constant_data"]["effect"]
+        same_names = fitted[1]["candidate"].values.tolist() == self.archive.candidates
+        effect = self.archive.estimates.expanded.effect
+        if not (same_names and np.array_equal(np.column_stack(fitted), effect, equal_nan=True)):
             raise InputError("the posterior was fitted to another archive. Fit this one.")
 
     @cached_property

@@ -16,6 +16,7 @@ from proxyrank.report.blocks import Alert, Block, Bullets, Heading, Picture, Tab
 from proxyrank.report.case import Case
 from proxyrank.report.plots import checks, effects, ranking
 from proxyrank.report.plots import diagnostics as diagnostic_plots
+from proxyrank.scoring import CLASSICAL, POSTERIOR
 
 Section = Callable[[Case], Iterable[Block]]
 
@@ -48,9 +49,11 @@ def estimates(case: Case) -> Iterator[Block]:
             "The probability of each rank. A narrow, dark band is a settled rank.",
             ranking.rank_probabilities(case.posterior),
         )
-    yield Table(
-        "Every candidate under every estimator", tables.readable_table(case.ranking, case.scores)
-    )
+    yield Table("Every candidate's posterior", tables.readable_table(case.ranking))
+    side_by_side = tables.exact_table(case.ranking, case.scores)[
+        ["candidate", POSTERIOR, *CLASSICAL]
+    ]
+    yield Table("Every estimator, side by side", side_by_side)
     if reasons := wording.undefined(case.ranking, case.scores):
         yield Table("Why some scores are undefined", pd.DataFrame({"reason": reasons}))
     if case.ranking["can_rank"]:
@@ -118,8 +121,8 @@ def model_checks(case: Case) -> Iterator[Block]:
     which = "leading" if case.ranking["can_rank"] else "archive's first"
     yield Picture(
         "Each model predicts a left-out experiment's effect on the north star from its effects on "
-        f"the candidates; bivariate sees one at a time, here the {which} few. Higher is better, and "
-        "bars are one standard error of the gap.",
+        f"the candidates; bivariate sees one at a time, here the {which} few. Higher is better, "
+        "and bars are one standard error of the gap.",
         checks.model_comparison(comparison),
     )
     if unreliable := comparison["unreliable"].max():

@@ -82,9 +82,9 @@ def grounds(ranking: xr.Dataset, diagnosis: xr.DataTree) -> list[str]:
             f"(90% interval {lower:.0%} to {upper:.0%}). The rest is sampling noise."
         )
     elif lower <= 0:
+        most = f"at most about {upper:.0%}" if upper > 0.01 else "little or none"
         sentences.append(
-            "The north star is noisy: on its own, its variation across experiments could all be "
-            "sampling noise." + (f" Up to {upper:.0%} of it may be real." if upper > 0.01 else "")
+            f"The north star is noisy: {most} of its variation across experiments is real."
         )
     if facts["effective_size"] < facts["experiments"] / 4:
         sentences.append(

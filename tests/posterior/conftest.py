@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -29,3 +31,20 @@ def archive():
 @pytest.fixture(scope="session")
 def posterior(archive):
     return pr.fit(archive, "bivariate", log_likelihood=True, predictive=True)
+
+
+@pytest.fixture(scope="session")
+def hopeless(archive):
+    """The north star has no true effects."""
+    given = archive.estimates
+    effect, covariance = given.effect.copy(), given.covariance.copy()
+    effect[:, 0] = np.random.default_rng(5).normal(0, np.sqrt(given.variance[:, 0]))
+    covariance[:, 0, 1:] = covariance[:, 1:, 0] = 0
+    return pr.Archive.from_arrays(effect, covariance, metrics=METRICS, north_star=METRICS[0])
+
+
+@pytest.fixture(autouse=True, scope="module")
+def no_compilation_cache():
+    """The commands would turn it on for the whole process, in the user's own cache folder."""
+    with mock.patch("proxyrank.models.keep_compiled_models"):
+        yield

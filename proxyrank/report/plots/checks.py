@@ -18,6 +18,7 @@ from proxyrank.scoring import rank
 
 # Shown beside ρ, in a model that has one value of it for all candidates.
 SHARED = ("error_slope", "north_star_sd")
+RANKED_DRAWS = 100
 
 
 def trace(posterior: xr.DataTree, most: int = 2) -> Figure:
@@ -27,7 +28,9 @@ def trace(posterior: xr.DataTree, most: int = 2) -> Figure:
 
 def chain_ranks(posterior: xr.DataTree, most: int = 2) -> Figure:
     """How each chain's draws rank among all. The lines should keep within the band."""
-    return _panels(az.plot_rank, posterior, most)
+    # The band is for independent draws, and slow to find for many.
+    every = -(-posterior["posterior"].sizes["draw"] // RANKED_DRAWS)
+    return _panels(az.plot_rank, posterior.isel(draw=slice(None, None, every)), most)
 
 
 def effective_sample_size(posterior: xr.DataTree, most: int = 2) -> Figure:
