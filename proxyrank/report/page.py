@@ -1,10 +1,12 @@
 """The report: one HTML file that needs no network and runs no script."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jinja2
 import xarray as xr
+from markupsafe import Markup, escape
 
 from proxyrank import models, storage
 from proxyrank.archive import Archive
@@ -44,6 +46,7 @@ def write_report(
         case = Case(archive, posterior, top)
         loader = jinja2.PackageLoader(__package__)
         environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+        environment.filters["prose"] = _prose
         page = environment.get_template("page.html").render(
             titles=list(sections), sections=_worked_out(sections, case), **_first_screen(case)
         )
@@ -67,6 +70,11 @@ def _first_screen(case: Case) -> dict[str, Any]:
         "problems": ranking.attrs["problems"],
         "percent": wording.percent,
     }
+
+
+def _prose(text: str) -> Markup:
+    """Escaped text, in which `a name` is set as code."""
+    return Markup(re.sub(r"`([\w .=-]+)`", r"<code>\1</code>", escape(text)))
 
 
 def _worked_out(sections: Mapping[str, Section], case: Case) -> Iterator[tuple[str, list[Block]]]:

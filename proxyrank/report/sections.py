@@ -59,7 +59,8 @@ def estimates(case: Case) -> Iterator[Block]:
     if case.ranking["can_rank"]:
         yield Picture(
             f"The experiments behind the leader, {case.leaders[0]!r}, under the bivariate model. "
-            "A tilted ellipse is shared sampling error, which can pass for a true relation.",
+            "A tilted ellipse is shared sampling error, which can pass for a true relation."
+            + (" Here the tilt is itself estimated." if case.archive.level == "variances" else ""),
             effects.shrinkage(case.one_by_one, case.leaders[0]),
         )
 
@@ -109,7 +110,7 @@ def model_checks(case: Case) -> Iterator[Block]:
             checks.predictive_coverage(posterior),
         )
     else:
-        yield "No predictive checks: the posterior was fitted without predictive=True."
+        yield "No predictive checks: the posterior was fitted without `predictive=True`."
 
     yield Heading("Leaving one experiment out")
     try:
@@ -161,7 +162,7 @@ def data(case: Case) -> Iterator[Block]:
     archive, ledger = case.archive, case.archive.exclusions
     yield Heading("Sampling covariances")
     source = archive.settings.get("covariance_source", "given as arrays")
-    yield f"{LEVELS[archive.level]} Source: {source}."
+    yield LEVELS[archive.level] + ("" if archive.level == "variances" else f" Source: {source}.")
     yield Table("Each candidate's covariances", tables.covariance_table(archive, source))
     if findings := archive.settings.get("integrity"):
         yield Heading("Integrity of the experiments")

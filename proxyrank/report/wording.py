@@ -7,6 +7,8 @@ from proxyrank.errors import listing
 
 # The probability at which a candidate, or a group, is called the best or said to hold it.
 SURE = 0.9
+# How many times likelier than any rival to be best a candidate must be, to be said to lead.
+CLEAR_LEAD = 1.5
 
 
 def cell_text(cell: object) -> str:
@@ -40,6 +42,9 @@ def headline(ranking: xr.Dataset) -> str:
         return f"Highest under {ranking.attrs['estimator']}: {listing(highest, 3)}."
     if leader["p_best"] >= SURE:
         return f"{name} is very likely the best of these candidates as a proxy of {star!r}."
+    rival = ranking["p_best"].drop_sel(candidate=leader["candidate"]).to_series().nlargest(1)
+    if leader["p_best"] < CLEAR_LEAD * rival.iloc[0]:
+        return f"No clear winner as a proxy of {star!r}: {name} and {rival.index[0]!r} are close."
     return f"{name} leads as a proxy of {star!r}, but the best candidate is not settled."
 
 
@@ -52,8 +57,8 @@ def confidence(ranking: xr.Dataset) -> list[str]:
     table = ranking.to_pandas().dropna(subset="score").sort_values("rank")
     leader = table.iloc[0]
     sentences = [
-        f"Its true-effect correlation with the north star is {leader['score']:z.2f} "
-        f"(90% interval {leader['lower']:z.2f} to {leader['upper']:z.2f})."
+        f"The true-effect correlation of {leader.name!r} with the north star is "
+        f"{leader['score']:z.2f} (90% interval {leader['lower']:z.2f} to {leader['upper']:z.2f})."
     ]
     if leader["lower"] <= 0:
         sentences.append("Even so, it is not established that it moves with the north star.")
@@ -64,6 +69,8 @@ def confidence(ranking: xr.Dataset) -> list[str]:
         sentences.append(
             f"It takes {needed} of the {len(table)} candidates to be {SURE:.0%} sure of including "
             "the best."
+            if needed < len(table)
+            else "No candidate can be ruled out."
         )
     return sentences
 
@@ -88,8 +95,8 @@ def grounds(ranking: xr.Dataset, diagnosis: xr.DataTree) -> list[str]:
         )
     if facts["effective_size"] < facts["experiments"] / 4:
         sentences.append(
-            f"A few large effects carry much of the evidence: the {facts['experiments']} "
-            f"experiments have an effective size of about {facts['effective_size']:.0f}."
+            "For the typical candidate a few experiments dominate, so the evidence is worth about "
+            f"{facts['effective_size']:.0f} evenly weighted ones."
         )
     return [*sentences, ranking.attrs["verdict"] if ranking["can_rank"] else facts["advice"][0]]
 

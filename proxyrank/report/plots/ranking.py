@@ -8,9 +8,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from proxyrank import ranking as ranks
-from proxyrank.report.plots.style import BLUE, COLOURS, GREY, MARKERS, figure, short, styled
+from proxyrank.report.plots.style import BLUE, COLOURS, GREY, INK, MARKERS, figure, short, styled
 from proxyrank.report.tables import leading
+from proxyrank.report.wording import percent
 from proxyrank.scoring import rank
+
+# With up to this many places, each probability is written in its cell.
+MOST_WRITTEN = 8
 
 
 @styled
@@ -25,6 +29,10 @@ def rank_probabilities(posterior: xr.DataTree, most: int = 30) -> Figure:
     extent = (0.5, places + 0.5, len(names) - 0.5, -0.5)
     norm = PowerNorm(0.5, 0, float(chances.max()))
     cells = axes.imshow(chances, "Blues", norm, aspect="auto", extent=extent, interpolation="none")
+    if places <= MOST_WRITTEN:
+        for (row, place), chance in np.ndenumerate(chances):
+            colour = "white" if norm(chance) > 0.6 else INK
+            axes.text(place + 1, row, percent(chance), color=colour, ha="center", va="center")
     steps = MaxNLocator(10, integer=True, steps=[1, 2, 5, 10]).tick_values(1, places)
     axes.set(xlabel="rank (1 is best)", xticks=[1, *steps[(steps > 1) & (steps <= places)]])
     ticks = MaxNLocator(4, steps=[1, 2, 5, 10])
