@@ -9,6 +9,7 @@ import argparse
 import resource
 import subprocess
 import tempfile
+import time
 import timeit
 from io import StringIO
 from pathlib import Path
@@ -72,9 +73,10 @@ def main():
     report("a study's replicate", replicate, "metafor", metafor, "all estimators and losses")
     if options.grid:
         sizes, reliabilities = sim.grid_around(world)
-        seconds = median_time(sim.Study(world, sizes=sizes, reliabilities=reliabilities).run, 1)
+        grid = sim.Study(world, sizes=sizes, reliabilities=reliabilities)
+        seconds = timeit.timeit(grid.run, timer=time.process_time, number=1)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        print(f"5 sizes × 5 reliabilities × 200 replicates: {seconds:.0f} s, peak {peak:.0f} MB")
+        print(f"5 sizes × 5 reliabilities × 200 replicates: {seconds:.0f} CPU s, {peak:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Literal
 
 import numpy as np
@@ -57,8 +58,8 @@ def _score_all(estimates: Estimates, names: Sequence[str], scale: Scale) -> Scor
     if scale not in ("standardized", "raw"):
         raise InputError(f"there is no scale {scale!r}. Choose 'standardized' or 'raw'.")
     functions = [find_estimator(name).function for name in names]
-    batch, (experiments, metrics) = estimates.batch_shape, estimates.effect.shape[-2:]
-    candidates = metrics - 1 + (0 if estimates.weights is None else len(estimates.weights))
+    batch, experiments = estimates.batch_shape, estimates.effect.shape[-2]
+    candidates = estimates.candidate_count
     shape = (*batch, len(names), candidates)
     value, code = np.empty(shape), np.empty(shape, np.int8)
 
@@ -69,10 +70,11 @@ def _score_all(estimates: Estimates, names: Sequence[str], scale: Scale) -> Scor
             value[part], code[part] = _score_all(estimates[part], names, scale)
         return Score(value, code)
 
-    pairs = estimates.pairs(standardized=scale == "standardized")
+    # On demand: writing out thousands of composites costs more than `bayes` does.
+    pairs = cache(partial(estimates.pairs, standardized=scale == "standardized"))
     for i, function in enumerate(functions):
         if isinstance(function, Kernel):
-            value[..., i, :], code[..., i, :] = function(pairs)
+            value[..., i, :], code[..., i, :] = function(pairs())
         else:
             found = np.asarray(function(estimates))
             faults = {Undefined.TOO_FEW: np.isnan(found)}
