@@ -42,7 +42,7 @@ def headline(ranking: xr.Dataset) -> str:
         return f"Highest under {ranking.attrs['estimator']}: {listing(highest, 3)}."
     if leader["p_best"] >= SURE:
         return f"{name} is very likely the best of these candidates as a proxy of {star!r}."
-    rival = ranking["p_best"].drop_sel(candidate=leader["candidate"]).to_series().nlargest(1)
+    rival = ranking["p_best"].to_series().drop(leader["candidate"].item()).nlargest(1)
     if leader["p_best"] < CLEAR_LEAD * rival.iloc[0]:
         return f"No clear winner as a proxy of {star!r}: {name} and {rival.index[0]!r} are close."
     return f"{name} leads as a proxy of {star!r}, but the best candidate is not settled."

@@ -128,3 +128,19 @@ def test_command_refuses_bad_options_before_fitting(saved):
         result = run(archive, *options)
         assert (result.exit_code, result.stdout) == (2, "")
         assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("means", "opening"),
+    [
+        ([0.8, 0.2, 0], "'good' is very likely the best"),
+        ([0.5, 0.4, 0], "'good' leads"),
+        ([0.5, 0.51, 0], "No clear winner as a proxy of 'profit': 'fair' and 'good' are close"),
+        ([NAN, NAN, 0], "'contrary' is the only candidate"),
+    ],
+)
+def test_headline_claims_no_more_than_the_draws_show(posterior, means, opening):
+    tree, rho = posterior.copy(), posterior["posterior"]["rho"]
+    tree["posterior"]["rho"] = rho.copy(data=np.random.default_rng(0).normal(means, 0.1, rho.shape))
+    assert wording.headline(pr.rank(tree)).startswith(opening)
+    assert "90% interval" in wording.confidence(pr.rank(tree))[0]
