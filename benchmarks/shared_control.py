@@ -46,7 +46,7 @@ def covered(seed, model):
             north_star="m0",
             attributes={"parent": parent.astype(str)},
         )
-        draws = pr.fit(archive, model, seed=seed, progress=False)["posterior"]["rho"]
+        draws = pr.fit(archive, model, seed=seed, draws=300, progress=False)["posterior"]["rho"]
         lower, upper = draws.quantile([0.05, 0.95], ["chain", "draw"]).values
         yield np.mean((lower < rho[0, 1:]) & (rho[0, 1:] < upper))
 

@@ -191,6 +191,13 @@ def test_what_cannot_be_used_is_named_in_the_ledger(units, small_batches, tmp_pa
     }
 
 
+def test_a_chance_tie_with_the_north_star_is_left_out(units):
+    units["copy"] = -2 * units["profit"]
+    units["orders"] = units["orders"].mask(units["experiment"] == "7", units["copy"])
+    ledger = summarize(units).exclusions
+    assert ledger[["experiment", "metric"]].to_numpy().tolist() == [["7", "orders"]]
+
+
 def test_sample_ratio_is_checked_only_against_a_plan(units):
     units = units[(units["experiment"] != "7") | (units["arm"] == "new") | (units.index % 2 == 0)]
     unchecked = summarize(units)

@@ -47,9 +47,20 @@ def csv_from_a_german_spreadsheet(units, folder):
     return folder / "units.csv"
 
 
-def csv_with_words_for_gaps_further_down(units, folder):
+def csv_with_late_words_for_gaps(units, folder):
     late = units[1000:].to_csv(index=False, header=False, na_rep="NA")
     (folder / "units.csv").write_text(units[:1000].to_csv(index=False) + late)
+    return folder / "units.csv"
+
+
+def csv_with_line_breaks_in_cells(units, folder):
+    units.assign(arm=units["arm"] + "\n\n").to_csv(folder / "units.csv", index=False)
+    return folder / "units.csv"
+
+
+def csv_with_stray_quotes(units, folder):
+    text = units.assign(disk="none").to_csv(index=False, lineterminator="\r")
+    (folder / "units.csv").write_bytes(text.replace("none", '5"', 3).encode())
     return folder / "units.csv"
 
 
@@ -79,13 +90,12 @@ def pattern(units, folder):
     return str(folder / "*.csv")
 
 
-SINGLE = [arrow, csv, csv_from_a_german_spreadsheet, xlsx, parquet]
+SINGLE = [arrow, csv, csv_with_line_breaks_in_cells, csv_from_a_german_spreadsheet, xlsx, parquet]
+OTHERS = [shuffled, partitions, pattern, untidy_labels]
+OTHERS += [csv_with_stray_quotes, csv_with_late_words_for_gaps]
 
 
-@pytest.mark.parametrize(
-    "store",
-    [*SINGLE, shuffled, partitions, pattern, untidy_labels, csv_with_words_for_gaps_further_down],
-)
+@pytest.mark.parametrize("store", SINGLE + OTHERS)
 def test_any_storage(units, store, tmp_path, assert_same, request):
     expected = pr.summarize(units, **OPTIONS, folds=3)
     request.getfixturevalue("small_batches")

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from proxyrank.archive import Archive, Array, Exclusion
+from proxyrank.archive.checks import CORRELATION_SLACK
 from proxyrank.errors import InputError
 from proxyrank.io import entries
 from proxyrank.io.contrast import Arm, Contrast, compare
@@ -141,6 +142,8 @@ def _faults(
         reason.replace("units", "clusters") if analysis.clustered else reason: cells & ~infinite
         for reason, cells in contrast.faults.items()
     }
+    reason = "its units' values move exactly with the north star's here, which would sway any fit"
+    faults[reason] = _exactly_tied(contrast) & ~infinite
     if analysis.max_effect is not None:
         control, shown = control.with_ratios(analysis.metrics.denominators), len(analysis.signs)
         scale = np.abs(control.mean[:, :shown]) if analysis.relative else 1
@@ -148,6 +151,18 @@ def _faults(
         reason = f"the effect exceeds {analysis.max_effect:g} control standard deviations"
         faults[reason] = large & ~infinite
     return faults
+
+
+def _exactly_tied(contrast: Contrast) -> Array:
+    """Cells with a sampling-error correlation of ±1, in a metric that mostly has another.
+
+    It happens by chance among a few binary outcomes, and leaves a Gaussian likelihood unbounded.
+    """
+    variance = np.diagonal(contrast.covariance, axis1=1, axis2=2)
+    product = variance * variance[:, :1]
+    paired = (product > 0) & ~np.isnan(contrast.effect + contrast.effect[:, :1])
+    tied = paired & (np.abs(contrast.covariance[:, 0]) > (1 - CORRELATION_SLACK) * np.sqrt(product))
+    return tied & (2 * tied.sum(axis=0) < paired.sum(axis=0))
 
 
 def _infinite(
