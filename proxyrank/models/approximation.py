@@ -36,6 +36,11 @@ class Weights(NamedTuple):
     robustness: Array  # its Student-t weight
     damping: float  # 1 / √(1 + u'u), for an archive of variances
 
+    def precisions(self, regression: Regression) -> Array:
+        """The weight of each response for each σ on the grid: (σ, experiment)."""
+        variance = self.variance + regression.scale * RESIDUAL_SD[:, None] ** 2
+        return regression.seen * self.robustness / variance
+
 
 class Approximation(NamedTuple):
     """A normal posterior of the coefficients, and the posterior of σ on its grid."""
@@ -46,7 +51,7 @@ class Approximation(NamedTuple):
     residual_probability: Array
     spread: float
     direct: float
-    log_bayes_factor: float  # against b = 0
+    weights: Weights
     precision: Array  # of each response; zero where it was not seen
 
     @property
@@ -59,7 +64,7 @@ class Approximation(NamedTuple):
 
     @property
     def residual_variance(self) -> float:
-        return self.residual_probability @ RESIDUAL_SD**2
+        return float(self.residual_probability @ RESIDUAL_SD**2)
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Coefficients, Array]:
         """Draws of the coefficients and of σ."""
@@ -77,61 +82,75 @@ class Approximation(NamedTuple):
 
 def approximate(regression: Regression, priors: Priors) -> Approximation:
     """The posterior of the regression."""
-    fit = _integrate(regression, priors, _first_weights(regression), PASSES[0])
+    fit = _summed(regression, priors, _first_weights(regression), PASSES[0])
     for quantiles in PASSES[1:]:
-        fit = _integrate(regression, priors, _weights(regression, priors, fit), quantiles)
+        fit = _summed(regression, priors, _weights(regression, priors, fit), quantiles)
     return fit
 
 
-def _integrate(
+def log_bayes_factor(
+    regression: Regression, priors: Priors, fit: Approximation, spurious: Array
+) -> float:
+    """For the model against b = 0, when `spurious` · standard normals is added to b under both."""
+    roots = _prior_roots(regression, priors, PASSES[-1])[0]
+    b = slice(1, 1 + fit.size)
+    roots = np.pad(np.concatenate([roots[:1], roots]), ((0, 0), (0, 0), (0, fit.size)))
+    roots[0, b] = 0
+    roots[:, b, -fit.size :] = spurious
+    evidence = logsumexp(_integrated(regression, priors, fit.weights, roots)[0], axis=0)
+    return float(logsumexp(evidence[1:], b=1 / len(evidence[1:])) - evidence[0])
+
+
+def _summed(
     regression: Regression, priors: Priors, weights: Weights, quantiles: int
 ) -> Approximation:
-    normal = ndtri((np.arange(quantiles) + 0.5) / quantiles)
-    directs = np.repeat(priors.direct * np.exp(priors.direct_log_sd * normal), quantiles)
-    spreads = np.tile(priors.spread * np.exp(priors.spread_log_sd * normal), quantiles)
-    roots = np.array(
-        [_prior_root(regression, priors, *scales) for scales in zip(directs, spreads, strict=True)]
-    )
-    size = len(regression.axes)
-    unrelated = roots[:1].copy()
-    unrelated[:, 1 : 1 + size] = 0
-    roots = np.concatenate([roots, unrelated])
-
-    seen, y = regression.seen, regression.response
-    errors = weights.damping * regression.error_design @ regression.error_axes.T
-    design = np.column_stack([np.ones_like(y), regression.design, np.zeros((len(y), 2)), errors])
-    variance = weights.variance + regression.scale * RESIDUAL_SD[:, None] ** 2
-    precision = seen * weights.robustness / variance
-
-    # Axes: σ, then the prior's scales, with b = 0 last.
-    evidence = np.empty((len(RESIDUAL_SD), len(roots)))
-    means = np.empty((*evidence.shape, design.shape[1]))
-    covariances = np.empty((len(RESIDUAL_SD), *roots.shape[1:]))
-    for i, weighted in enumerate(design.T * precision[:, None]):
-        information = roots.mT @ (weighted @ design) @ roots + np.eye(design.shape[1])
-        covariance = roots @ np.linalg.solve(information, roots.mT)
-        score = weighted @ y
-        means[i] = covariance @ score
-        evidence[i] = (means[i] @ score - np.linalg.slogdet(information)[1]) / 2
-        covariances[i] = np.tensordot(softmax(evidence[i, :-1]), covariance[:-1], 1)
-    evidence -= (np.log(variance) @ seen + precision @ y**2)[:, None] / 2
-    evidence += (np.log(RESIDUAL_SD) - (RESIDUAL_SD / priors.residual_scale) ** 2 / 2)[:, None]
-
-    probability = softmax(evidence[:, :-1])
+    roots, directs, spreads = _prior_roots(regression, priors, quantiles)
+    evidence, means, covariances = _integrated(regression, priors, weights, roots)
+    probability = softmax(evidence)
     of_sd, of_scales = probability.sum(1), probability.sum(0)
-    mean = np.tensordot(probability, means[:, :-1], 2)
-    apart = (means[:, :-1] - mean).reshape(-1, len(mean))
+    mean = np.tensordot(probability, means, 2)
+    apart = (means - mean).reshape(-1, len(mean))
     return Approximation(
         vector=mean,
         covariance=np.tensordot(of_sd, covariances, 1) + (apart.T * probability.ravel()) @ apart,
-        size=size,
+        size=len(regression.axes),
         residual_probability=of_sd,
         spread=np.exp(of_scales @ np.log(spreads)),
         direct=np.exp(of_scales @ np.log(directs)),
-        log_bayes_factor=logsumexp(evidence[:, :-1], b=1 / len(spreads))
-        - logsumexp(evidence[:, -1]),
-        precision=of_sd @ precision,
+        weights=weights,
+        precision=of_sd @ weights.precisions(regression),
     )
+
+
+def _integrated(
+    regression: Regression, priors: Priors, weights: Weights, roots: Array
+) -> tuple[Array, Array, Array]:
+    """The log evidence and posterior mean for each σ and prior, and the covariance for each σ."""
+    y, precision = regression.response, weights.precisions(regression)
+    errors = weights.damping * regression.error_design @ regression.error_axes.T
+    design = np.column_stack([np.ones_like(y), regression.design, np.zeros((len(y), 2)), errors])
+    evidence = np.empty((len(RESIDUAL_SD), len(roots)))
+    means = np.empty((*evidence.shape, design.shape[1]))
+    covariances = np.empty((len(RESIDUAL_SD), design.shape[1], design.shape[1]))
+    prior = roots @ roots.mT
+    for i, weighted in enumerate(design.T * precision[:, None]):
+        gain = np.eye(design.shape[1]) + prior @ (weighted @ design)
+        covariance, score = np.linalg.solve(gain, prior), weighted @ y
+        means[i] = covariance @ score
+        evidence[i] = (means[i] @ score - np.linalg.slogdet(gain)[1]) / 2
+        covariances[i] = np.tensordot(softmax(evidence[i]), covariance, 1)
+    of_data = np.log(precision[:, regression.seen]).sum(1) - precision @ y**2
+    of_sd = np.log(RESIDUAL_SD) - (RESIDUAL_SD / priors.residual_scale) ** 2 / 2
+    return evidence + (of_data / 2 + of_sd)[:, None], means, covariances
+
+
+def _prior_roots(regression: Regression, priors: Priors, count: int) -> tuple[Array, Array, Array]:
+    """Equally likely priors on a grid of quantiles, with the `direct` and `spread` of each."""
+    normal = ndtri((np.arange(count) + 0.5) / count)
+    directs = np.repeat(priors.direct * np.exp(priors.direct_log_sd * normal), count)
+    spreads = np.tile(priors.spread * np.exp(priors.spread_log_sd * normal), count)
+    scales = zip(directs, spreads, strict=True)
+    return np.array([_prior_root(regression, priors, *pair) for pair in scales]), directs, spreads
 
 
 def _prior_root(regression: Regression, priors: Priors, direct: float, spread: float) -> Array:

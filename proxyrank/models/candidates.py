@@ -9,17 +9,19 @@ is fitted in the same way: the noisy experiments show P, and the precise ones sh
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from proxyrank.archive import Array
 from proxyrank.models.effect_scales import Shape, effect_scales
+from proxyrank.models.factors import find_factors
 from proxyrank.models.priors import Priors
 from proxyrank.models.sampling_errors import SamplingErrors
 from proxyrank.progress import progress_bar
 
-ROUNDS = 10
+ROUNDS = 8
 
 # Matrix entries held at once, and the number of multiplications that calls for a progress bar.
 BLOCK_CELLS = 2**19
@@ -83,61 +85,67 @@ def _first_guess(effect: Array, errors: SamplingErrors) -> Candidates:
     )
 
 
-def _improved(fit: Candidates, effect: Array, priors: Priors) -> Candidates:
+class _Sums(NamedTuple):
+    """What one pass over the A_k gathers."""
+
+    pull: Array  # a_k
+    trace: Array  # of A_k Σ
+    trace_of_square: Array
+    precision: Array  # Σ_k A_k
+    scaled_precision: Array  # Σ_k λ_k A_k
+    error_precision: Array  # Σ_k S_k A_k S_k, if P is to be fitted
+
+
+def _sums(fit: Candidates, effect: Array) -> _Sums:
     count, size = effect.shape
     deviation, sd = fit.deviations(effect), fit.errors.partial_sd
-    pull, traces = np.empty((count, size)), np.empty((2, count))
-    expected = np.zeros((3, size, size))
+    sums = _Sums(np.empty((count, size)), *np.empty((2, count)), *np.zeros((3, size, size)))
     for rows, precision in fit.precisions():
-        pull[rows] = np.matvec(precision, deviation[rows])
         share = (precision.reshape(-1, size) @ fit.covariance).reshape(precision.shape)
-        traces[:, rows] = np.einsum("kii->k", share), np.einsum("kij,kji->k", share, share)
-        expected[0] += precision.sum(0)
-        expected[1] += np.tensordot(fit.scale[rows], precision, 1)
+        sums.pull[rows] = np.matvec(precision, deviation[rows])
+        sums.trace[rows] = np.einsum("kii->k", share)
+        sums.trace_of_square[rows] = np.einsum("kij,kji->k", share, share)
+        sums.precision[:] += precision.sum(0)
+        sums.scaled_precision[:] += np.tensordot(fit.scale[rows], precision, 1)
         if fit.errors.between is None:
-            expected[2] += np.einsum("ki,kij,kj->ij", sd[rows], precision, sd[rows])
+            sums.error_precision[:] += np.einsum("ki,kij,kj->ij", sd[rows], precision, sd[rows])
+    return sums
 
-    # Match two moments of a_k' Σ a_k to a scaled χ², as if every direction were equally noisy.
-    total = traces[0] / traces[1]
-    noise = np.maximum(total - fit.scale, 0)
-    squares = np.vecdot(pull @ fit.covariance, pull) * total**2
-    scales = effect_scales(traces[0] * total, noise, squares)
-    noise, total = noise / scales.size, total / scales.size
-    inverse = 1 / (scales.grid + noise[:, None])
-    scale = scales.expect(scales.grid * inverse) / scales.expect(inverse)
-    # λ_k A_k and λ_k a_k a_k' under the new posterior of λ_k, from their values at the old λ_k.
-    old = fit.scale / scales.size
-    first = scales.expect(scales.grid * inverse) * total
-    second = scales.expect(scales.grid * inverse**2) * total**2
+
+def _improved(fit: Candidates, effect: Array, priors: Priors) -> Candidates:
+    """One round: the posterior of each λ_k, then Σ, P and μ."""
+    sums, size = _sums(fit, effect), effect.shape[1]
+
+    # Were every direction equally noisy, A_k would be Σ⁻¹ / total_k. Match two moments to that.
+    total = sums.trace / sums.trace_of_square
+    squares = np.vecdot(sums.pull @ fit.covariance, sums.pull) * total**2
+    scales = effect_scales(sums.trace * total, np.maximum(total - fit.scale, 0), squares)
+
+    # Under that posterior, A_k and a_k grow by the ratio of the old total to the new.
+    total, old = total / scales.size, fit.scale / scales.size
+    growth = total[:, None] / (scales.grid + np.maximum(total - old, 0)[:, None])
+    mean_growth, scaled_growth = scales.expect(growth), scales.expect(scales.grid * growth)
+    scale = scaled_growth / mean_growth
+    observed = (sums.pull.T * scales.expect(scales.grid * growth**2)) @ sums.pull
+    modelled = sums.scaled_precision * (scaled_growth / total).sum() / (fit.scale / total).sum()
+
     covariance = fit.covariance * scales.size
-    observed = (pull.T * second) @ pull
-    modelled = expected[1] / scales.size * (first / total).sum() / (old / total).sum()
+    free = _matched(covariance, observed, modelled, covariance, 1)
+    target = _target(free, _resolution(scale, fit.errors), len(effect))
+    covariance = _matched(covariance, observed, modelled, target, 1 + priors.shrinkage * size)
 
-    free = _matched(covariance, observed, modelled, covariance, 1.0)
-    target = np.diag(np.hypot(np.diag(free), _resolution(scale, fit.errors)))
-    covariance = _matched(
-        covariance, observed, modelled, target, priors.imaginary_experiments(size)
-    )
     partial = fit.partial
     if fit.errors.between is None:
-        error = sd * pull * (total * np.sqrt(scales.expect(inverse**2)))[:, None]
-        partial = _matched(
-            partial, error.T @ error, expected[2], np.eye(size), partial_weight(size)
-        )
+        error = fit.errors.partial_sd * sums.pull
+        observed = (error.T * scales.expect(growth**2)) @ error
+        weight = partial_weight(size)
+        partial = _matched(partial, observed, sums.error_precision, np.eye(size), weight)
         partial /= np.sqrt(np.outer(np.diag(partial), np.diag(partial)))
-    mean_covariance = np.linalg.inv(expected[0])
-    weight = total * scales.expect(inverse)
-    step = mean_covariance @ (weight @ pull) / max(1, (weight / total).sum() / (1 / total).sum())
-    return replace(
-        fit,
-        mean=fit.mean + step,
-        covariance=covariance,
-        scale=scale,
-        partial=partial,
-        shape=scales.shape,
-        mean_covariance=mean_covariance,
-        information=modelled,
-    )
+
+    of_mean = np.linalg.inv(sums.precision)
+    overshoot = max(1, np.average(mean_growth, weights=1 / total))
+    mean = fit.mean + of_mean @ (mean_growth @ sums.pull) / overshoot
+    return Candidates(fit.errors, mean, covariance, scale, partial, scales.shape, of_mean, modelled)
 
 
 def _matched(
@@ -149,6 +157,15 @@ def _matched(
     values, vectors = np.linalg.eigh(root.T @ modelled @ root)
     step = root @ (vectors / np.sqrt(values + weight)) @ vectors.T
     return step @ (root.T @ observed @ root + weight * unroot @ target @ unroot.T) @ step.T
+
+
+def _target(covariance: Array, resolution: Array, experiments: int) -> Array:
+    """The common factors of a covariance, and each metric's own variance kept away from zero."""
+    sd = np.sqrt(np.diag(covariance))
+    factors = find_factors(covariance / np.outer(sd, sd), experiments)
+    loadings = sd[:, None] * factors.loadings
+    common = loadings * factors.common @ loadings.T
+    return common + np.diag(np.hypot(sd**2 - np.diag(common), resolution))
 
 
 def _resolution(scale: Array, errors: SamplingErrors) -> Array:

@@ -8,6 +8,9 @@ from proxyrank.archive import Array, mean_of_known
 # A composite may be this far from its formula, relatively: room for rounding.
 TOLERANCE = 1e-3
 
+# And this far in standard errors. A metric of its own misses any formula by about one.
+ERROR_TOLERANCE = 0.05
+
 # Experiments, beyond those that a relation fits by construction, in which it must also hold.
 WITNESSES = 2
 
@@ -16,11 +19,17 @@ def find_base_metrics(effect: Array, variance: Array) -> tuple[Array, Array]:
     """The columns that span all the others, and every column's weights (column, base) on them."""
     count = effect.shape[1]
     plain = np.arange(count), np.eye(count)
-    rows = _balanced(effect, variance)
-    size = np.sqrt(mean_of_known(rows**2, 0))
+    distinct = np.unique(np.nan_to_num(effect), axis=0, return_index=True)[1]
+    distinct = distinct[np.isfinite(effect[distinct]).any(1)]
+    unit = np.sqrt(mean_of_known(variance, 0))
+    effect, variance = effect[distinct] / unit, variance[distinct] / unit**2
+
+    # Bringing each experiment, and then each metric, to a common size keeps every relation.
+    row_size = np.sqrt(mean_of_known(effect**2 + variance, 1))[:, None]
+    size = np.sqrt(mean_of_known((effect / row_size) ** 2, 0))
     if count < 2 or not (size > 0).all():
         return plain
-    rows = rows / size
+    rows = effect / row_size / size
     complete = _completed(rows)
     if complete is None:
         return plain
@@ -29,16 +38,15 @@ def find_base_metrics(effect: Array, variance: Array) -> tuple[Array, Array]:
     rank = int((singular > TOLERANCE * np.sqrt(len(complete))).sum())
     if rank == count or (np.isfinite(rows).sum(0) < rank + WITNESSES).any():
         return plain
-    base = _most_distinct(directions[:rank] * size)
-    weights = np.linalg.solve(directions[:rank, base], directions[:rank]).T
+    directions = directions[:rank]
+    missed = np.sqrt(((complete - complete @ directions.T @ directions) ** 2).mean(0)) * size
+    if (missed > ERROR_TOLERANCE * np.sqrt(mean_of_known(variance / row_size**2, 0))).any():
+        return plain
+
+    base = _most_distinct(directions * size)
+    weights = np.linalg.solve(directions[:, base], directions).T
     weights[np.abs(weights) < TOLERANCE] = 0
-    return base, weights * size[:, None] / size[base]
-
-
-def _balanced(effect: Array, variance: Array) -> Array:
-    """The effects with each experiment brought to a common size, which keeps every relation."""
-    size = np.sqrt(mean_of_known(effect**2 + variance, 1))
-    return (effect / size[:, None])[np.isfinite(size)]
+    return base, weights * (unit * size)[:, None] / (unit * size)[base]
 
 
 def _completed(rows: Array) -> Array | None:

@@ -12,15 +12,15 @@ from scipy.special import softmax
 from proxyrank.archive import Array
 
 TAIL_DF = np.array([1, 1.5, 2, 2.5, 3, 4, 5, 7, 10, 20, 50, 200])
-NULL_SHARE = np.array([0, 0.1, 0.3, 0.5, 0.7, 0.85, 0.95])
+NULL_SHARE = np.array([0, 0.2, 0.45, 0.65, 0.8, 0.92])
 
-_NULL_PRIOR = np.array([0.7] + [0.05] * 6)
-_SIZES = np.exp(np.linspace(-1.6, 1.6, 9))
+_NULL_PRIOR = np.array([0.7] + [0.06] * 5)
+_SIZES = np.exp([-1.6, -0.7, -0.25, 0, 0.25, 0.7, 1.6])
 _SCALES = np.exp(np.linspace(-8, 10, 61))  # the first stands for zero
 _RATIO = _SIZES[:, None] / _SCALES
 _SLAB = softmax(TAIL_DF[:, None, None] / 2 * (np.log(_RATIO) - _RATIO), axis=-1) + 1e-100
 _NULL = NULL_SHARE[:, None, None, None]
-_PRIOR = (1 - _NULL) * _SLAB + _NULL * (_SCALES == _SCALES[0])  # (null share, df, size, λ)
+_PRIOR = (1 - _NULL) * _SLAB + _NULL * (_SCALES[0] == _SCALES)  # (null share, df, size, λ)
 
 # With no true effects in sight, nothing should move the size.
 _LOG_HYPERPRIOR = np.log(_NULL_PRIOR)[:, None, None] - np.log(_SIZES) ** 2 / 2
@@ -61,8 +61,9 @@ def effect_scales(dimensions: Array, noise: Array, squares: Array) -> EffectScal
     total = _SCALES + noise[:, None]
     log_likelihood = -(dimensions[:, None] * np.log(total) + squares[:, None] / total) / 2
     likelihood = np.exp(np.maximum(log_likelihood - log_likelihood.max(1, keepdims=True), -200))
-    each = np.log(likelihood @ _PRIOR.reshape(-1, len(_SCALES)).T)
-    weight = softmax(each.sum(0).reshape(_PRIOR.shape[:-1]) + _LOG_HYPERPRIOR)
+    some, none = _SLAB @ likelihood.T, likelihood[:, 0]
+    evidence = [np.log((1 - share) * some + share * none).sum(-1) for share in NULL_SHARE]
+    weight = softmax(evidence + _LOG_HYPERPRIOR)
     probability = likelihood * np.tensordot(weight, _PRIOR, 3)
     probability /= probability.sum(1, keepdims=True)
     size = float(np.exp(weight.sum((0, 1)) @ np.log(_SIZES)))

@@ -51,7 +51,7 @@ class FirstStageError(NamedTuple):
             loadings=basis.loadings @ regression.axes,
             share=weight @ basis.share,
             lent=weight / regression.scale @ (shared * regression.doubt),
-            width=_informative_experiments(candidates, basis.share, priors) ** -0.25,
+            width=_informative_experiments(candidates, basis.share) ** -0.25,
             mean=np.zeros_like(regression.axes),
         )
         return error._replace(mean=error._toward_trend(regression, fit, priors))
@@ -66,6 +66,14 @@ class FirstStageError(NamedTuple):
         """L F (..., base metric, axis) and v (..., draw, axis), from E and draws of b."""
         b = b @ self.axes
         return self.loadings + self.loadings @ error / 2, b + self._lever(b) @ error
+
+    @property
+    def spurious(self) -> Array:
+        """A square root of the covariance of E γ: the b that is fitted when the true v is zero."""
+        lent = self.width * self.lent
+        variance = lent @ lent * np.eye(len(lent)) + np.outer(lent, lent)
+        values, vectors = np.linalg.eigh(variance)
+        return self.axes * self.width @ vectors * np.sqrt(values)
 
     def _lever(self, b: Array) -> Array:
         return (self.share - 0.5) * b + self.lent
@@ -82,11 +90,15 @@ class FirstStageError(NamedTuple):
         from_error = (left @ left.T) * (right @ right.T) + crossed * crossed.T
         trend = regression.factors.loadings @ regression.features * priors.trend_sd
         from_prior = trend @ trend.T + (WHOLE_SPREAD * fit.spread) ** 2 * np.eye(len(b))
-        half = left.T * np.linalg.solve(from_error + from_prior, -rho) @ right
+        # The trend speaks of how the ρ_j differ. Their overall size is the second stage's to say.
+        along = from_error @ rho
+        turning = np.eye(len(b)) - np.outer(rho, along) / (rho @ along or 1)
+        pull = turning @ np.linalg.solve(from_error @ turning + from_prior, -rho)
+        half = left.T * pull @ right
         return (half + half.T) * np.outer(self.width, self.width)
 
 
-def _informative_experiments(candidates: Candidates, share: Array, priors: Priors) -> Array:
+def _informative_experiments(candidates: Candidates, share: Array) -> Array:
     """n: the information about each axis, less what goes into learning λ_k and P."""
     size = share.shape[1]
     df = candidates.shape.tail_df + share.sum(1)
@@ -95,4 +107,4 @@ def _informative_experiments(candidates: Candidates, share: Array, priors: Prior
     if candidates.errors.between is None:
         noise = (1 - share) * (candidates.errors.sd > 0).mean(1, keepdims=True)
         count -= (kept @ (share * noise)) ** 2 / (kept @ noise**2 + partial_weight(size))
-    return count + priors.imaginary_experiments(size)
+    return count + 1

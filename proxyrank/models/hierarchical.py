@@ -90,12 +90,26 @@ def _quantities(stages: TwoStage, sites: Sites, rng: np.random.Generator) -> Var
         "north_star_sd": (DRAW, sd * unit * np.sqrt(stages.candidates.scale.mean())),
         "tail_df": (DRAW, tail_df),
         "null_share": (DRAW, null_share),
-        "rho_spread": (DRAW, sites["spread"] / sd),
         "residual_df": (DRAW, sites["residual_df"]),
     }
-    if np.abs(stages.regression.features[:, 1]).max() > 1e-9:  # else the r_j are all the same
-        quantities["error_slope"] = (DRAW, sites["trend"][..., 1] / sd)
+    r = stages.regression.factors.loadings @ stages.regression.features[:, 1]
+    if np.ptp(r) > 1e-9:
+        slope = _error_slope(rho[:, stages.prepared.metrics[1:] - 1], r, stages.priors, rng)
+        quantities["error_slope"] = (DRAW, slope.reshape(shape))
     return quantities
+
+
+def _error_slope(rho: Array, r: Array, priors: Priors, rng: np.random.Generator) -> Array:
+    """A draw of the slope in ρ_j = level + slope · r_j + scatter, for each draw of the base metrics' ρ.
+
+    The model's own trend sees r only along the common factors, where it can trade off with the level.
+    """
+    deviation = rho - rho.mean(1, keepdims=True)
+    explained = deviation @ r
+    squares = np.vecdot(deviation, deviation) - explained**2 / (r @ r)
+    scatter = (squares + priors.spread**2) / rng.chisquare(len(r) - 1, len(rho))
+    precision = r @ r / scatter + priors.slope_sd**-2
+    return rng.normal(explained / scatter / precision, precision**-0.5)
 
 
 def _north_star(stages: TwoStage, sites: Sites) -> tuple[Array, Array, Array]:
@@ -104,8 +118,9 @@ def _north_star(stages: TwoStage, sites: Sites) -> tuple[Array, Array, Array]:
     centre, variance = np.empty((2, *sites["mean"].shape, len(regression.seen)))
     for draw in np.ndindex(sites["mean"].shape):
         free = sites["free_error"][draw] if "free_error" in sites else np.zeros(0)
-        values = (sites[name][draw] for name in ("mean", "b", "residual_sd"))
-        centre[draw], variance[draw] = regression.moments(*values, regression.error_loadings(free))
+        mean, b, sd = (sites[name][draw] for name in ("mean", "b", "residual_sd"))
+        error = regression.error_loadings(free)
+        centre[draw], variance[draw] = regression.moments(mean, b, sd, error)
     unit = np.where(regression.seen, stages.prepared.unit[0], np.nan)
     centre = basis.centre + basis.unit * (centre + basis.error_offset)
     return sites["residual_df"][..., None], unit * centre, unit * basis.unit * np.sqrt(variance)

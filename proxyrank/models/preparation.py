@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from proxyrank.archive import MIN_EXPERIMENTS, Array, Estimates, Level, mean_of_known
-from proxyrank.models.composites import TOLERANCE, find_base_metrics
+from proxyrank.models.composites import TOLERANCE, WITNESSES, find_base_metrics
 
 
 class Prepared(NamedTuple):
@@ -22,17 +22,14 @@ def prepare(estimates: Estimates, *, jointly: bool = True) -> Prepared:
     """Reduce one archive. Unless `jointly`, forget the covariances between candidates."""
     usable = _usable(estimates)
     unit = np.sqrt(mean_of_known(estimates.variance, 0))
-    base, spanning = find_base_metrics(
-        estimates.effect[:, usable] / unit[usable],
-        estimates.variance[:, usable] / unit[usable] ** 2,
-    )
+    base, spanning = _base_metrics(estimates, usable, unit[usable])
     metrics = np.r_[0, usable[base]]
 
     # Each of the archive's metrics, in its own units, from the standardised base metrics.
     weights = np.zeros((len(unit), len(base)))
     weights[usable] = spanning * unit[usable, None]
     stored = np.zeros((0, len(unit))) if estimates.weights is None else estimates.weights
-    lost = ~weights.any(1)
+    lost = np.count_nonzero(weights, axis=1) == 0
     weights = np.vstack([weights[1:], stored @ weights])
     weights[np.r_[lost[1:], stored[:, lost].any(1)]] = np.nan
 
@@ -57,6 +54,21 @@ def can_be_modelled(estimates: Estimates) -> bool:
 def _usable(estimates: Estimates) -> Array:
     measured = np.isfinite(estimates.effect)
     return 1 + np.flatnonzero((measured[:, 1:] & measured[:, :1]).sum(0) >= MIN_EXPERIMENTS)
+
+
+def _base_metrics(estimates: Estimates, usable: Array, unit: Array) -> tuple[Array, Array]:
+    effect, variance = estimates.effect[:, usable] / unit, estimates.variance[:, usable] / unit**2
+    base, weights = find_base_metrics(effect, variance)
+    complete = np.isfinite(effect).all(1)
+    few = 0 < complete.sum() < len(usable) + WITNESSES
+    if len(base) < len(usable) or estimates.covariance is None or not few:
+        return base, weights
+    # Too few experiments to show the relations, but their sampling errors obey them too.
+    errors = mean_of_known(estimates.covariance[np.ix_(complete, usable, usable)], 0)
+    values, vectors = np.linalg.eigh(np.nan_to_num(errors) / np.outer(unit, unit))
+    rows = (vectors * np.sqrt(len(values) * np.abs(values))).T
+    rows = np.vstack([effect[complete], rows])
+    return find_base_metrics(rows, np.ones_like(rows))
 
 
 def _base_cells(

@@ -26,7 +26,8 @@ class Priors:
         residual_df: The median of the degrees of freedom of the north star's residuals.
         error_scale: With variances only, the size of the unknown sampling-error correlations. At
             1, the candidates' errors explain about half the variance of the north star's.
-        shrinkage: Imaginary experiments per base metric, in which candidates are uncorrelated.
+        shrinkage: Imaginary experiments per base metric, in which the candidates share nothing
+            but their common factors.
 
     For `bivariate`, in units of a metric's observed standard deviation, or of the root of its mean
     sampling variance if that is larger:
@@ -47,7 +48,7 @@ class Priors:
     residual_scale: float = 0.7
     residual_df: float = 30.0
     error_scale: float = 1.0
-    shrinkage: float = 0.1
+    shrinkage: float = 0.5
 
     mean_scale: float = 1.0
     sd_scale: float = 1.0
@@ -62,6 +63,3 @@ class Priors:
     @property
     def trend_sd(self) -> tuple[float, float]:
         return self.level_sd, self.slope_sd
-
-    def imaginary_experiments(self, metrics: int) -> float:
-        return 1 + self.shrinkage * metrics

@@ -24,7 +24,7 @@ def verdict(estimates: Estimates, priors: Priors | None = None) -> dict[str, Any
 
 def verdict_of(fit: TwoStage) -> dict[str, Any]:
     """An archive can rank if it favours some link with the north star over none, ten to one."""
-    log10 = float(fit.approximation.log_bayes_factor / np.log(10))
+    log10 = fit.log_bayes_factor() / np.log(10)
     can_rank = log10 >= np.log10(LEAST_BAYES_FACTOR)
     if log10 > 3:
         odds = "over 1,000 to 1"

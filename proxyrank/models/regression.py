@@ -95,7 +95,7 @@ def build_regression(prepared: Prepared, fit: Candidates) -> tuple[Regression, B
     c = fit.errors.correlation * fit.errors.sd * np.sqrt(vy)[:, None]
 
     sd = np.sqrt(np.diag(fit.covariance))
-    factors = find_factors(fit.covariance / np.outer(sd, sd))
+    factors = find_factors(fit.covariance / np.outer(sd, sd), len(y))
     loadings = sd[:, None] * factors.loadings
     axes = np.linalg.eigh(loadings.T @ fit.information @ loadings)[1]
     along = loadings @ axes
@@ -143,9 +143,10 @@ def _north_star_scale(y: Array, vy: Array, scale: Array) -> tuple[float, float]:
     largest = max(resolution, np.ptp(y) / np.sqrt(np.median(scale)))
     sd = np.geomspace(resolution / 10, 2 * largest, 60)
     weight = 1 / (scale * sd[:, None] ** 2 + vy)
-    mean = weight @ y / weight.sum(1)
-    squares = weight * (y - mean[:, None]) ** 2
     # Student-t on 8 degrees of freedom, so that one wild experiment does not set the unit.
+    robust = weight / (8 + weight * (y - np.median(y)) ** 2)
+    mean = robust @ y / robust.sum(1)
+    squares = weight * (y - mean[:, None]) ** 2
     probability = softmax((np.log(weight) - 9 * np.log1p(squares / 8)).sum(1) / 2 + np.log(sd))
     return float(probability @ mean), float(np.sqrt(probability @ sd**2))
 

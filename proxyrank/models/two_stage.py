@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from proxyrank.archive import Array, Estimates
-from proxyrank.models.approximation import Approximation, approximate
+from proxyrank.models.approximation import Approximation, approximate, log_bayes_factor
 from proxyrank.models.candidates import Candidates, fit_candidates
 from proxyrank.models.first_stage_error import FirstStageError
 from proxyrank.models.preparation import Prepared, can_be_modelled, prepare
@@ -17,6 +17,7 @@ from proxyrank.models.sampling_errors import sampling_errors
 class TwoStage(NamedTuple):
     """One archive, fitted."""
 
+    priors: Priors
     prepared: Prepared
     candidates: Candidates
     regression: Regression
@@ -30,6 +31,11 @@ class TwoStage(NamedTuple):
         loadings = self.prepared.weights @ loadings
         v = v / np.sqrt(np.vecdot(v, v) + unshared)[:, None]
         return v @ loadings.T / np.sqrt(np.vecdot(loadings, loadings))
+
+    def log_bayes_factor(self) -> float:
+        """For a link between the candidates' true effects and the north star's, against none."""
+        spurious = self.error.spurious
+        return log_bayes_factor(self.regression, self.priors, self.approximation, spurious)
 
     def mean_rho(self) -> Array:
         fit = self.approximation
@@ -47,7 +53,7 @@ def fit_two_stage(
     regression, basis = build_regression(prepared, candidates)
     fit = approximate(regression, priors)
     error = FirstStageError.of(candidates, regression, basis, fit, priors)
-    return TwoStage(prepared, candidates, regression, basis, fit, error)
+    return TwoStage(priors, prepared, candidates, regression, basis, fit, error)
 
 
 def bayes(estimates: Estimates, priors: Priors | None = None) -> Array:
