@@ -80,7 +80,9 @@ _borrow_option = click.option(
 )
 
 
-def archive_options(command: Callable[..., Any], required: bool = True) -> Callable[..., Any]:
+def archive_options(
+    command: Callable[..., Any], required: bool = True, **fixed: Any
+) -> Callable[..., Any]:
     """Give a command the ARCHIVE argument and its options, and call it with a loaded `archive`."""
 
     @wraps(command)
@@ -90,7 +92,7 @@ def archive_options(command: Callable[..., Any], required: bool = True) -> Calla
         reading = {name: options.pop(name) for name in _READING}
         if archive is None:
             return command(archive=None, **options)
-        loaded = io.read_archive(archive, **reading)
+        loaded = io.read_archive(archive, **reading, **fixed)
         if borrow_correlation is not None:
             loaded = io.borrow_correlation(loaded, _number_or_path(borrow_correlation))
         note_exclusions(loaded)

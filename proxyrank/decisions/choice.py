@@ -118,7 +118,7 @@ def compare_weights(
     Those two estimate the slopes of true effects, from the experiments that measure every metric.
 
     Returns:
-        The `weight` by `method` and `metric`. By `method`: its `quality` under the posterior in a
+        The `weight` by `weighting` and `metric`. By `weighting`: its `quality` under the posterior in a
         test of this size, with a 90% interval, `lower` and `upper`; and a `remark`, which is the
         reason if the weights are undefined. Unless `attrs["can_rank"]`, none is established.
     """
@@ -137,11 +137,14 @@ def compare_weights(
     weight = np.array([weight for weight, _ in found.values()])
     quality = np.array([parts.quality(row if row.any() else np.nan * row) for row in weight])
     columns = {
-        "weight": (("method", "metric"), weight),
-        **{name: ("method", quality[:, i]) for i, name in enumerate(("quality", "lower", "upper"))},
-        "remark": ("method", [remark for _, remark in found.values()]),
+        "weight": (("weighting", "metric"), weight),
+        **{
+            name: ("weighting", quality[:, i])
+            for i, name in enumerate(("quality", "lower", "upper"))
+        },
+        "remark": ("weighting", [remark for _, remark in found.values()]),
     }
-    coords = {"method": list(found), "metric": parts.metrics}
+    coords = {"weighting": list(found), "metric": parts.metrics}
     return xr.Dataset(columns, coords, {"can_rank": parts.draws.verdict["can_rank"]})
 
 

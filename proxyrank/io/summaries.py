@@ -26,6 +26,7 @@ def read_archive(
     relative: bool = False,
     confidence: float = 0.95,
     lower_is_better: Iterable[str] = (),
+    need_north_star: bool = True,
 ) -> Archive:
     """Read a saved archive, an effects table, or a table of each arm's means.
 
@@ -44,6 +45,7 @@ def read_archive(
         relative: Turn arms' means into relative lifts instead of differences.
         confidence: The level of the intervals in `lower` and `upper`.
         lower_is_better: Metrics whose effects change sign, so that higher is better in all.
+        need_north_star: False for new experiments to predict, which may lack `north_star`.
     """
     if isinstance(source, str | Path) and Path(source).suffix.lower() == ".nc":
         if columns or where or relative or lower_is_better or (snapshot, control) != (None, None):
@@ -51,7 +53,7 @@ def read_archive(
                 f"{source} is a saved archive, so options for reading tables do not apply. Give "
                 "them when you make the archive."
             )
-        return reopen(source, north_star)
+        return reopen(source, north_star if need_north_star else None)
 
     rows = roles.read_rows(source, columns or {}, where or {})
     row_per_arm = "effect" not in rows and "control_mean" not in rows
@@ -70,7 +72,8 @@ def read_archive(
                 "Leave them out, or map the 'mean' column."
             )
         rows = rows.assign(variance=spreads.effect_variance(rows, confidence))
-    north_star = _find_north_star(rows, north_star, name)
+    if need_north_star or north_star is None or files.match_name(north_star, set(rows["metric"])):
+        north_star = _find_north_star(rows, north_star, name)
     if row_per_arm:
         rows, unpaired = arm_means.beside_control(rows, control, name)
         ledger += unpaired

@@ -11,7 +11,7 @@ import pandas as pd
 from proxyrank import diagnostics, models
 from proxyrank.errors import InputError
 from proxyrank.models.convergence import MAX_RHAT, MIN_ESS
-from proxyrank.report import tables, wording
+from proxyrank.report import decisions, tables, wording
 from proxyrank.report.blocks import Alert, Block, Bullets, Heading, Picture, Table
 from proxyrank.report.case import Case
 from proxyrank.report.plots import checks, effects, ranking
@@ -197,6 +197,7 @@ def _listed(caption: str, settings: Mapping[str, Any]) -> Table:
 
 SECTIONS: dict[str, Section] = {
     "Estimates": estimates,
+    "Decisions": decisions.section,
     "Diagnostics": archive_checks,
     "Model checks": model_checks,
     "Convergence": convergence,

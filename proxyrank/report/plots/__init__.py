@@ -3,5 +3,5 @@
 import lazy_loader
 
 __getattr__, __dir__, __all__ = lazy_loader.attach(
-    __name__, ["checks", "diagnostics", "effects", "ranking", "simulation", "variance"]
+    __name__, ["checks", "decisions", "diagnostics", "effects", "ranking", "simulation", "variance"]
 )

@@ -1,0 +1,76 @@
+"""The report's section on what to do: the proxy, its ship rule, a backtest and the composites."""
+
+import warnings
+from collections.abc import Iterator
+
+from proxyrank import decisions
+from proxyrank.decisions.composites import base_metrics, composite_count
+from proxyrank.diagnostics.needs import CannotRun
+from proxyrank.report import decision_tables as tables
+from proxyrank.report.blocks import Alert, Block, Bullets, Heading, Picture, Table
+from proxyrank.report.case import Case
+from proxyrank.report.plots import decisions as plots
+
+MOST_COMPOSITES = 10_000
+
+
+def section(case: Case) -> Iterator[Block]:
+    try:
+        with warnings.catch_warnings(action="ignore", category=decisions.ProxyWarning):
+            proxy = decisions.choose(case.archive, seed=case.seed)
+    except CannotRun as error:
+        yield f"Not run: {error}"
+        return
+    if not proxy.established:
+        yield Alert(tables.headline(proxy))
+        return
+    yield " ".join([*tables.headline(proxy), proxy.threshold().reason])
+    yield Picture(
+        "The true north-star effect to expect at each reading of the proxy, in a test of the "
+        "median size. `proxyrank choose` sets the threshold for a launch cost and another size.",
+        plots.ship_threshold(proxy),
+    )
+    for title, part in {"Weights": _weights, "Backtest": _backtest, "Composites": _front}.items():
+        yield Heading(title)
+        try:
+            yield from part(case)
+        except CannotRun as error:
+            yield f"Not run: {error}"
+
+
+def _weights(case: Case) -> Iterator[Block]:
+    comparison = decisions.compare_weights(case.archive, seed=case.seed)
+    yield Table(
+        "The proxy has the posterior weights. Quality is the correlation of a composite's reading "
+        "with the true north-star effect.",
+        tables.qualities(comparison),
+        folded=False,
+    )
+    yield Table("Each set of weights, in the metrics' own units", tables.weights(comparison))
+
+
+def _backtest(case: Case) -> Iterator[Block]:
+    backtest = decisions.backtest(case.archive, seed=case.seed)
+    yield Bullets(tables.backtest_findings(backtest))
+    yield Picture(
+        "What each ship rule would have earned, with 90% intervals.", plots.returns(backtest)
+    )
+    yield Table("The backtest in figures", tables.returns(backtest))
+
+
+def _front(case: Case) -> Iterator[Block]:
+    count = len(base_metrics(case.archive))
+    fitting = [size for size in range(2, 7) if composite_count(count, size) <= MOST_COMPOSITES]
+    if not fitting:
+        raise CannotRun("there are too many composites. Use `proxyrank choose --composites`.")
+    # Refitting `bayes` to every resample is left to `proxyrank choose --composites`.
+    composites = decisions.rank_composites(
+        case.archive, largest=fitting[-1], directionality="ols_r", seed=case.seed
+    )
+    yield " ".join(tables.front_findings(composites))
+    yield Picture(
+        f"Every mean of up to {min(fitting[-1], count)} standardized metrics. ols_r keeps shared "
+        "sampling error, which can flatter a composite; the ranks in the table allow for it.",
+        plots.pareto_front(composites),
+    )
+    yield Table("The Pareto front", tables.front(composites))

@@ -1,0 +1,101 @@
+"""Composites, ship thresholds, backtests and predictions as pictures."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from proxyrank.decisions.proxy import Proxy
+from proxyrank.report.plots.style import BLUE, GREY, INK, VERMILION, figure, short, styled
+
+
+@styled
+def pareto_front(composites: xr.Dataset) -> Figure:
+    """From `rank_composites`. A point on the front is larger the more often resamples keep it."""
+    table = composites.to_dataframe().sort_values("sensitivity")
+    single, front = table[table["parts"] == 1], table[table["front"]]
+    picture = figure(7, 4.4)
+    axes, xy = picture.subplots(), ("sensitivity", "directionality")
+    axes.scatter(*xy, 6, GREY, data=table, alpha=0.35, lw=0, label="composites", rasterized=True)
+    axes.scatter(*xy, 28, VERMILION, data=single, marker="x", lw=1.2, label="single metrics")
+    if len(front):
+        axes.step(*xy, data=front, where="pre", color=BLUE, lw=1, label="_")
+        area = 10 + 150 * front["stability"]
+        axes.scatter(*xy, area, BLUE, data=front, edgecolors="white", label="front, by stability")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.set(
+        xlabel="sensitivity: share of experiments with a significant effect",
+        ylabel=f"directionality: {composites.attrs['axis']}",
+        title="" if composites.attrs["can_rank"] else "This archive cannot rank its candidates",
+    )
+    picture.legend(loc="outside lower center", ncols=3)
+    return picture
+
+
+@styled
+def ship_threshold(proxy: Proxy, cost: float = 0.0, probability: float | None = None) -> Figure:
+    """The true north-star effect at each reading of the composite that the archive has seen."""
+    values = np.linspace(proxy.span[0], proxy.span[1], 300)
+    effect, threshold = proxy.given_composite(values), proxy.threshold(cost, probability).value
+    picture = figure(7, 4)
+    axes = picture.subplots()
+    ends = effect.quantile(0.05), effect.quantile(0.95)
+    axes.fill_between(values, *ends, color=BLUE, alpha=0.18, lw=0, label="90% interval")
+    axes.plot(values, effect.mean, color=BLUE, label="expected")
+    axes.axhline(cost, color=GREY, lw=1, label=f"cost, {cost:g}")
+    if threshold is not None:
+        axes.axvline(threshold, color=VERMILION, ls="--", label=f"threshold, {threshold:.3g}")
+    elif proxy.established:
+        axes.set_title("No threshold exists")
+    else:
+        axes.set_title("This proxy is not established")
+    axes.set(xlabel="reading of the proxy", ylabel=f"true effect on {short(proxy.north_star)}")
+    axes.locator_params(axis="x", nbins=6)
+    picture.legend(loc="outside lower center", ncols=4)
+    return picture
+
+
+@styled
+def returns(backtest: xr.Dataset) -> Figure:
+    """Each rule's total return and gain per ship, from `backtest`."""
+    picture = figure(7, 3.4)
+    panels = picture.subplots(1, 2, sharey=True)
+    for axes, name in zip(panels, ("total_return", "gain_per_ship"), strict=True):
+        ends = (backtest[name + end].values for end in ("", "_lower", "_upper"))
+        _intervals(axes, backtest["rule"].values.tolist(), *ends)
+        axes.set_xlabel(name.replace("_", " "))
+    picture.supxlabel(f"in {short(backtest.attrs['north_star'])}, net of costs", size="medium")
+    return picture
+
+
+@styled
+def predictions(predicted: xr.Dataset, most: int = 40) -> Figure:
+    """From `Proxy.predict`: the `most` highest predictions, with their 90% intervals."""
+    table = predicted.to_dataframe().nlargest(most, "mean")
+    picture = figure(7, 1.5 + 0.2 * len(table))
+    axes = picture.subplots()
+    names = [short(name) for name in table.index]
+    _intervals(axes, names, *table[["mean", "lower", "upper"]].to_numpy().T)
+    if len(rows := np.flatnonzero(table["outside"] != "")):
+        axes.plot(table["mean"].iloc[rows], rows, "o", color=VERMILION, label="outside the archive")
+        picture.legend(loc="outside lower center")
+    count = predicted.sizes["experiment"]
+    remarks = {
+        "the proxy decides nothing here": (table["decision"] == "cannot tell").all(),
+        f"the highest {most} of {count:,} experiments": count > most,
+    }
+    axes.set_title("; ".join(text for text, holds in remarks.items() if holds).capitalize())
+    axes.set_xlabel(f"true effect on {short(predicted.attrs['north_star'])}, with 90% interval")
+    return picture
+
+
+def _intervals(axes: Axes, names: list[str], *values: np.ndarray) -> None:
+    (centre, lower, upper), rows = values, np.arange(len(names))
+    axes.axvline(0, color=INK, lw=0.6)
+    axes.hlines(rows, lower, upper, color=BLUE, lw=2.5, alpha=0.45)
+    axes.plot(centre, rows, "o", color=BLUE)
+    axes.set_yticks(rows, names, fontsize=9)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.locator_params(axis="x", nbins=4)
+    axes.grid(axis="y")
