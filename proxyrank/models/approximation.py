@@ -7,16 +7,17 @@ coefficients in closed form, sum over a grid of the scales, and refresh the vari
 from typing import NamedTuple
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 from scipy.special import gammaln, logsumexp, ndtri, softmax
 
 from proxyrank.archive import Array
 from proxyrank.models.priors import Priors
 from proxyrank.models.regression import MEAN_SD, Regression
 
-# The quantiles of each prior scale that successive passes sum over.
-PASSES = (1, 1, 4)
+# The last pass sums over this many quantiles of each of the prior's two scales.
+QUANTILES = 4
 
-RESIDUAL_SD = np.geomspace(0.06, 3, 9)
+_WIDE_GRID = np.geomspace(0.04, 3, 10)  # of σ
 _RESIDUAL_DF = np.geomspace(2, 200, 9)[:, None]
 
 
@@ -35,10 +36,11 @@ class Weights(NamedTuple):
     variance: Array  # of each response, apart from λ_k σ²
     robustness: Array  # its Student-t weight
     damping: float  # 1 / √(1 + u'u), for an archive of variances
+    residual_sd: Array = _WIDE_GRID
 
     def precisions(self, regression: Regression) -> Array:
         """The weight of each response for each σ on the grid: (σ, experiment)."""
-        variance = self.variance + regression.scale * RESIDUAL_SD[:, None] ** 2
+        variance = self.variance + regression.scale * self.residual_sd[:, None] ** 2
         return regression.seen * self.robustness / variance
 
 
@@ -48,7 +50,7 @@ class Approximation(NamedTuple):
     vector: Array
     covariance: Array
     size: int  # of b
-    residual_probability: Array
+    residual_evidence: Array  # the log probability of each σ, up to a constant
     spread: float
     direct: float
     weights: Weights
@@ -64,16 +66,21 @@ class Approximation(NamedTuple):
 
     @property
     def residual_variance(self) -> float:
-        return float(self.residual_probability @ RESIDUAL_SD**2)
+        return float(softmax(self.residual_evidence) @ self.weights.residual_sd**2)
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Coefficients, Array]:
         """Draws of the coefficients and of σ."""
         vectors = rng.multivariate_normal(
             self.vector, self.covariance, count, method="eigh", check_valid="ignore"
         )
-        within_step = (RESIDUAL_SD[1] / RESIDUAL_SD[0]) ** rng.uniform(-0.5, 0.5, count)
-        residual_sd = rng.choice(RESIDUAL_SD, count, p=self.residual_probability) * within_step
-        return self._split(vectors), residual_sd
+        return self._split(vectors), self.residual_quantiles(rng.random(count))
+
+    def residual_quantiles(self, levels: Array) -> Array:
+        """Quantiles of σ, whose posterior may be far narrower than a step of the grid."""
+        coarse = np.log(self.weights.residual_sd)
+        fine = np.linspace(coarse[0], coarse[-1], 400)
+        probability = softmax(CubicSpline(coarse, self.residual_evidence)(fine))
+        return np.exp(np.interp(levels, probability.cumsum() - probability / 2, fine))
 
     def _split(self, vectors: Array) -> Coefficients:
         mean, *others = np.split(vectors, np.cumsum([1, self.size, 2]), axis=-1)
@@ -82,22 +89,24 @@ class Approximation(NamedTuple):
 
 def approximate(regression: Regression, priors: Priors) -> Approximation:
     """The posterior of the regression."""
-    fit = _summed(regression, priors, _first_weights(regression), PASSES[0])
-    for quantiles in PASSES[1:]:
-        fit = _summed(regression, priors, _weights(regression, priors, fit), quantiles)
-    return fit
+    fit = _summed(regression, priors, _first_weights(regression), 1)
+    fit = _summed(regression, priors, _weights(regression, priors, fit), 1)
+    grid = np.geomspace(*fit.residual_quantiles(np.array([0.005, 0.995])) * [0.9, 1.1], 8)
+    weights = _weights(regression, priors, fit)._replace(residual_sd=grid)
+    return _summed(regression, priors, weights, QUANTILES)
 
 
 def log_bayes_factor(
     regression: Regression, priors: Priors, fit: Approximation, spurious: Array
 ) -> float:
     """For the model against b = 0, when `spurious` · standard normals is added to b under both."""
-    roots = _prior_roots(regression, priors, PASSES[-1])[0]
+    roots = _prior_roots(regression, priors, QUANTILES)[0]
     b = slice(1, 1 + fit.size)
     roots = np.pad(np.concatenate([roots[:1], roots]), ((0, 0), (0, 0), (0, fit.size)))
     roots[0, b] = 0
     roots[:, b, -fit.size :] = spurious
-    evidence = logsumexp(_integrated(regression, priors, fit.weights, roots)[0], axis=0)
+    weights = fit.weights._replace(residual_sd=np.union1d(fit.weights.residual_sd, _WIDE_GRID))
+    evidence = logsumexp(_integrated(regression, priors, weights, roots)[0], axis=0)
     return float(logsumexp(evidence[1:], b=1 / len(evidence[1:])) - evidence[0])
 
 
@@ -114,7 +123,7 @@ def _summed(
         vector=mean,
         covariance=np.tensordot(of_sd, covariances, 1) + (apart.T * probability.ravel()) @ apart,
         size=len(regression.axes),
-        residual_probability=of_sd,
+        residual_evidence=logsumexp(evidence, axis=1),
         spread=np.exp(of_scales @ np.log(spreads)),
         direct=np.exp(of_scales @ np.log(directs)),
         weights=weights,
@@ -129,9 +138,9 @@ def _integrated(
     y, precision = regression.response, weights.precisions(regression)
     errors = weights.damping * regression.error_design @ regression.error_axes.T
     design = np.column_stack([np.ones_like(y), regression.design, np.zeros((len(y), 2)), errors])
-    evidence = np.empty((len(RESIDUAL_SD), len(roots)))
+    evidence = np.empty((len(precision), len(roots)))
     means = np.empty((*evidence.shape, design.shape[1]))
-    covariances = np.empty((len(RESIDUAL_SD), design.shape[1], design.shape[1]))
+    covariances = np.empty((len(precision), design.shape[1], design.shape[1]))
     prior = roots @ roots.mT
     for i, weighted in enumerate(design.T * precision[:, None]):
         gain = np.eye(design.shape[1]) + prior @ (weighted @ design)
@@ -140,7 +149,8 @@ def _integrated(
         evidence[i] = (means[i] @ score - np.linalg.slogdet(gain)[1]) / 2
         covariances[i] = np.tensordot(softmax(evidence[i]), covariance, 1)
     of_data = np.log(precision[:, regression.seen]).sum(1) - precision @ y**2
-    of_sd = np.log(RESIDUAL_SD) - (RESIDUAL_SD / priors.residual_scale) ** 2 / 2
+    sd = weights.residual_sd
+    of_sd = np.log(sd * np.gradient(np.log(sd))) - (sd / priors.residual_scale) ** 2 / 2
     return evidence + (of_data / 2 + of_sd)[:, None], means, covariances
 
 
@@ -177,7 +187,7 @@ def _weights(regression: Regression, priors: Priors, fit: Approximation) -> Weig
     centre, variance = regression.moments(mean, b, 0, error)
     along_axes = np.diag(regression.axes.T @ fit.b_covariance @ regression.axes)
     variance = variance + regression.doubt**2 @ along_axes
-    total = variance + regression.scale * fit.residual_variance
+    total = variance + regression.scale * fit.residual_quantiles(np.array(0.5)) ** 2
     squares, df = (regression.response - centre) ** 2 / total, _RESIDUAL_DF
     density = gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(df) / 2
     density = density - (df + 1) / 2 * np.log1p(squares / df)
