@@ -50,7 +50,7 @@ def _frames(diagnosis: xr.DataTree) -> dict[str, pd.DataFrame]:
     checks = {name: child.to_dataset() for name, child in diagnosis.children.items()}
     verdicts = ["spearman", "lower", "upper", "verdict", "candidates", "experiments", "undefined"]
     makers = {  # the check that a table needs, and how to make it
-        "metrics": ("size", lambda _: _metrics(checks)),
+        "metrics": ("size", lambda _: _metrics(checks, diagnosis.attrs["experiments"])),
         "north_star": ("north_star", _frame),
         "leverage": ("size", _leverage),
         "influence": ("influence", _influence),
@@ -75,12 +75,13 @@ def _frame(data: xr.Dataset) -> pd.DataFrame:
     return data.reset_coords(drop=True).to_dataframe(order).reset_index()
 
 
-def _metrics(checks: dict[str, xr.Dataset]) -> pd.DataFrame:
+def _metrics(checks: dict[str, xr.Dataset], experiments: int) -> pd.DataFrame:
     candidates = checks["size"][["effective_size", "experiments"]].assign(
         se_ratio=checks["standard_errors"]["ratio"]
     )
     table = _frame(checks["reliability"].rename(estimate="reliability"))
-    return table.join(candidates.to_dataframe(), on="metric")
+    table = table.join(candidates.to_dataframe(), on="metric")
+    return table.fillna({"experiments": experiments}).astype({"experiments": int})
 
 
 def _leverage(size: xr.Dataset) -> pd.DataFrame:
