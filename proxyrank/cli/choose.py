@@ -105,7 +105,7 @@ def _those_that_run(
         try:
             results[name] = step(archive, **options)
         except CannotRun as error:
-            note(f"Note: {error}")
+            note(f"Not run ({name}): {error}")
     return results
 
 
@@ -122,7 +122,8 @@ def _print_tables(proxy: "Proxy", threshold: "Threshold", results: dict[str, "xr
         for part in parts if name in results else []:
             content = part(results[name])
             if isinstance(content, list):
-                print_paragraph(content)
+                for sentence in content:
+                    print_paragraph([sentence])
             else:
                 print_frame(content, "table")
 

@@ -33,7 +33,7 @@ RULES = [
     "incumbent significant",
     "north star above cost",
     "north star significant",
-    "everything",
+    "shipping everything",
 ]
 RESAMPLES = 2000
 

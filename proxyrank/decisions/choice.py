@@ -65,7 +65,7 @@ def choose(
 
     It is a weighted composite if the archive knows the covariances between candidates, and the
     best single candidate if not. If the archive cannot rank its candidates, or the proxy's quality
-    could be zero, it is not `established`: there is a `ProxyWarning`, no threshold and no decision.
+    could be zero, it is not `established`: it warns, and has no threshold and no decisions.
 
     Args:
         archive: Past experiments.
@@ -82,9 +82,8 @@ def choose(
             "be positive. Allow negative weights, or declare the metrics where lower is better."
         )
     model = EffectModel.of(parts.draws).through(parts.mixing)
-    proxies = parts.readings.without_north_star()
-    values = np.where(proxies.seen[:, 1:], proxies.effect[:, 1:], model.mean) @ weight
-    far = distance(model, proxies, proxies.completed(parts.correlation))
+    readings = parts.readings
+    values = np.where(readings.seen[:, 1:], readings.effect[:, 1:], model.mean) @ weight
     proxy = Proxy(
         north_star=archive.north_star,
         metrics=parts.metrics,
@@ -96,9 +95,9 @@ def choose(
         span=np.array([values.min(), values.max()]),
         standard_error=parts.sd[1:],
         error_correlation=parts.correlation,
-        knows_errors=bool(np.isfinite(parts.readings.correlation[:, 0, 1:]).any()),
+        knows_errors=bool(np.isfinite(readings.correlation[:, 0, 1:]).any()),
         model=model,
-        experience=Experience.of(proxies, far),
+        experience=Experience.of(readings, distance(model, readings, parts.correlation)),
         recipes={
             name: _recipe(archive, name) for name in parts.metrics if name in archive.composites
         },
@@ -118,9 +117,9 @@ def compare_weights(
     Those two estimate the slopes of true effects, from the experiments that measure every metric.
 
     Returns:
-        The `weight` by `weighting` and `metric`. By `weighting`: its `quality` under the posterior in a
-        test of this size, with a 90% interval, `lower` and `upper`; and a `remark`, which is the
-        reason if the weights are undefined. Unless `attrs["can_rank"]`, none is established.
+        The `weight` by `weighting` and `metric`. By `weighting`: its `quality` under the posterior
+        in a test of this size, with a 90% interval, `lower` and `upper`; and a `remark`, which is
+        the reason if the weights are undefined. Unless `attrs["can_rank"]`, none is established.
     """
     if archive.level != "full":
         raise CannotRun(
@@ -216,7 +215,7 @@ def _recipe(archive: Archive, composite: str) -> dict[str, float]:
 
 def _moment_weights(readings: Readings) -> dict[str, tuple[Array, str]]:
     """Each of Bibaut et al.'s weights, with a remark."""
-    whole = readings.take(np.isfinite(readings.correlation).all((1, 2)))
+    whole = readings.take(np.flatnonzero(np.isfinite(readings.correlation).all((1, 2))))
     count, size = whole.effect.shape
 
     def undefined(reason: str) -> dict[str, tuple[Array, str]]:
@@ -234,5 +233,5 @@ def _moment_weights(readings: Readings) -> dict[str, tuple[Array, str]]:
     back = unit[0] / unit[1:]
     return {
         "total_covariance": (weighting.total_covariance_weights(observed, omega) * back, remark),
-        "limlk": (weighting.limlk_weights(observed, omega) * back, remark),
+        "limlk": (weighting.limlk_weights(observed, omega) * back, ""),
     }

@@ -11,21 +11,13 @@ y - h'd = τ_y - h'G z + η, has an error η of its own, with variance vy - c'h.
 λ is summed over a grid, each point weighted by how well it accounts for the readings.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from proxyrank.archive import Array
 from proxyrank.decisions.effect_model import EffectModel
 from proxyrank.decisions.mixture import Mixture
 from proxyrank.decisions.readings import Readings
-
-
-class Whitened(NamedTuple):
-    """The readings in units of their own standard errors, and zero where unmeasured."""
-
-    deviation: Array  # d, (experiment, metric)
-    loadings: Array  # a root of Σ, (experiment, metric, axis)
+from proxyrank.estimators.blocks import MEMORY_CELLS, blocks
 
 
 def north_star_effect(model: EffectModel, readings: Readings, correlation: Array) -> Mixture:
@@ -67,14 +59,19 @@ def north_star_effect(model: EffectModel, readings: Readings, correlation: Array
     )
 
 
-def distance(model: EffectModel, readings: Readings, correlation: Array) -> Array:
-    """√(d'(Σ + Ω)⁻¹d): how unusual an experiment's effects on the candidates are together."""
-    d, loadings = _whitened(model, readings)
-    total = loadings @ loadings.mT + correlation[:, 1:, 1:]
-    return np.sqrt(np.vecdot(d, np.linalg.solve(total, d[..., None])[..., 0]))
+def distance(model: EffectModel, readings: Readings, usual: Array) -> Array:
+    """√(d'(Σ + Ω)⁻¹d), at the `usual` error correlations: how odd the effects are together."""
+    squares = np.empty(len(readings.effect))
+    for rows in blocks(len(squares), usual.size, MEMORY_CELLS):
+        part = readings.take(rows)
+        d, loadings = _whitened(model, part)
+        total = loadings @ loadings.mT + part.among_seen(usual)[:, 1:, 1:]
+        squares[rows] = np.vecdot(d, np.linalg.solve(total, d[..., None])[..., 0])
+    return np.sqrt(squares)
 
 
-def _whitened(model: EffectModel, readings: Readings) -> Whitened:
+def _whitened(model: EffectModel, readings: Readings) -> tuple[Array, Array]:
+    """d and a root of Σ, in each experiment's own standard errors; zero where unmeasured."""
     weight = np.nan_to_num(1 / readings.sd[:, 1:])
     deviation = np.nan_to_num(readings.effect[:, 1:] - model.mean)
-    return Whitened(weight * deviation, weight[..., None] * np.linalg.cholesky(model.covariance))
+    return weight * deviation, weight[..., None] * np.linalg.cholesky(model.covariance)

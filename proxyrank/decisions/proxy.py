@@ -127,7 +127,7 @@ class Proxy:
             {"experiment": new.experiments},
             {"north_star": self.north_star, "rule": f"Ship when {rule}."},
         )
-        result.attrs["notes"] = self._notes(readings)
+        result.attrs["notes"] = self._notes(new, readings)
         result.attrs["warnings"] = self._warnings(new, readings, result["outside"].values != "")
         for text in result.attrs["warnings"]:
             warnings.warn(text, ProxyWarning, stacklevel=2)
@@ -136,8 +136,7 @@ class Proxy:
     def read(self, new: Archive) -> Readings:
         """The north star and this proxy's metrics, each the same way up as in the archive."""
         names = [self.north_star, *self.metrics]
-        flipped = set(self.lower_is_better)
-        flipped ^= set(new.settings.get("lower_is_better", flipped))
+        flipped = self._to_turn(new)
         recipes = {
             name: {part: -weight if part in flipped else weight for part, weight in recipe.items()}
             for name, recipe in self.recipes.items()
@@ -145,7 +144,7 @@ class Proxy:
         }
         if recipes:
             new = new.with_composites(pd.DataFrame(recipes).T)
-        readings = Readings.of(new, names).signed(np.where(np.isin(names, [*flipped]), -1, 1))
+        readings = Readings.of(new, names).signed(np.where(np.isin(names, flipped), -1, 1))
         if not readings.seen[:, 1:].any():
             raise InputError(
                 f"the new experiments measure none of the proxy's metrics. It needs "
@@ -183,12 +182,14 @@ class Proxy:
             saved = dict(json.loads(Path(path).read_bytes()))
         except (OSError, TypeError, ValueError) as error:
             raise InputError(
-                f"cannot read {path} as a proxy. Pass a file saved by `choose`."
+                f"cannot read {path} as a proxy ({error}). Pass a file saved by `choose`."
             ) from error
-        storage.check_stamp(saved, "proxy", path)
         try:
+            storage.check_stamp(saved, "proxy", path)
             proxy = _restored(cls, saved)
             proxy._rehearse()
+        except InputError:
+            raise
         except (IndexError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is not a whole proxy. Choose and save it again.") from error
         return proxy
@@ -196,6 +197,11 @@ class Proxy:
     def __repr__(self) -> str:
         standing = f"quality {self.quality[0]:.2f}" if self.established else "NOT ESTABLISHED"
         return f"<Proxy of {self.north_star!r} from {listing(self.metrics, 3)}: {standing}>"
+
+    def _to_turn(self, new: Archive) -> list[str]:
+        """Metrics where lower is better, that were read as they stood. Arrays are left alone."""
+        turned = new.settings.get("lower_is_better", self.lower_is_better)
+        return [name for name in self.lower_is_better if name in set(new.metrics) - set(turned)]
 
     def _composite(self) -> tuple[EffectModel, float]:
         """The composite's own model, and its standard error."""
@@ -205,8 +211,7 @@ class Proxy:
 
     def _predictions(self, readings: Readings, rule: ShipRule) -> pd.DataFrame:
         effect = self.effect(readings)
-        proxies = readings.without_north_star()
-        far = distance(self.model, proxies, proxies.completed(self.error_correlation))
+        far = distance(self.model, readings, self.error_correlation)
         decision = np.where(rule.margin(effect) > 0, "ship", "hold")
         columns = {
             "mean": effect.mean,
@@ -219,9 +224,11 @@ class Proxy:
         }
         return pd.DataFrame(columns)
 
-    def _notes(self, readings: Readings) -> list[str]:
+    def _notes(self, new: Archive, readings: Readings) -> list[str]:
         count, unknown = len(readings.effect), readings.unknown.any((1, 2)).sum()
         notes = []
+        if turned := self._to_turn(new):
+            notes.append(f"As in the archive, lower is taken as better for {listing(turned)}.")
         if used := readings.seen[:, 0].sum():
             notes.append(
                 f"The reading of {self.north_star!r} itself was used in {used} of {count} "
@@ -246,6 +253,8 @@ class Proxy:
         if {self.relative, new.settings.get("relative")} == {True, False}:
             which = "The archive's" if self.relative else "The new"
             found.append(f"{which} effects were made relative and the others not: check the units.")
+        if turned := set(new.settings.get("lower_is_better", [])) - set(self.lower_is_better):
+            found.append(f"{listing(sorted(turned))} changed sign here, and not in the archive.")
         return [self.caveat, *found] if self.caveat else found
 
     def _rehearse(self) -> None:

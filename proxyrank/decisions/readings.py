@@ -65,19 +65,22 @@ class Readings(NamedTuple):
         mean = vectors * np.maximum(values, max(LEAST_EIGENVALUE, -values[0])) @ vectors.T
         return mean / outer(np.sqrt(np.diag(mean)))
 
+    def among_seen(self, usual: Array) -> Array:
+        """`usual` for each experiment, with its unmeasured metrics made independent."""
+        return np.where(outer(self.seen), usual, np.eye(len(usual)))
+
     def completed(self, usual: Array) -> Array:
-        """Correlations with the `usual` ones for the unknown, and the identity for the unmeasured.
+        """Whole correlation matrices, in which the `usual` entries stand in for the unknown.
 
         A matrix estimated from few units has directions of almost no variance, which a prediction
-        would believe. So each direction keeps at least half of its usual variance.
+        would believe. So, with several candidates, each keeps at least half of its usual variance.
         """
-        both, size = outer(self.seen), len(usual)
-        usual = np.where(both, usual, np.eye(size))
-        given = np.where(both & ~self.unknown, self.correlation, usual)
+        least = 1 - LARGEST_DEPARTURE if len(usual) > 2 else LEAST_EIGENVALUE
+        usual = self.among_seen(usual)
+        given = np.where(outer(self.seen) & ~self.unknown, self.correlation, usual)
         root = np.linalg.cholesky(usual)
         unroot = np.linalg.inv(root)
         values, vectors = np.linalg.eigh(unroot @ given @ unroot.mT)
-        least = 1 - LARGEST_DEPARTURE if size > 2 else LEAST_EIGENVALUE
         axes = root @ vectors
         return axes * np.maximum(values, least)[:, None] @ axes.mT
 

@@ -63,11 +63,11 @@ def find_threshold(model: EffectModel, sd: float, span: Array, rule: ShipRule) -
     values = np.linspace(span[0], span[1], STEPS)
     held = np.flatnonzero(margin(values) <= 0)
     if len(held) == 0:
-        reason = f"At every reading of the composite that the archive has seen, {rule}."
+        reason = f"At every reading of the proxy that the archive has seen, {rule}."
         return Threshold(float(span[0]), f"{reason} The threshold is the lowest of them.")
     if held[-1] == STEPS - 1:
-        reason = f"not even the archive's highest reading of the composite, {span[1]:.3g}, shows"
+        reason = f"not even the archive's highest reading of the proxy, {span[1]:.3g}, shows"
         return Threshold(None, f"No threshold exists: {reason} that {rule}.")
     low, high = values[held[-1] : held[-1] + 2]
     value = brentq(lambda point: margin(point)[0], low, high, xtol=1e-9 * (high - low))
-    return Threshold(value, f"Ship when the composite reads above {value:.3g}: there, {rule}.")
+    return Threshold(value, f"Ship when the proxy reads above {value:.3g}: there, {rule}.")

@@ -83,10 +83,10 @@ def front_findings(composites: xr.Dataset) -> list[str]:
     best = composites.isel(candidate=composites["score"].argmax("candidate"))
     return [
         f"Of {composites.sizes['candidate']:,} metrics and equal-weight composites, "
-        f"{best['candidate'].item()!r} has the highest true-effect correlation with the north "
-        f"star, {best['score']:.2f}.",
-        f"{composites['front'].sum():d} are on the Pareto front of sensitivity against "
-        f"{composites.attrs['axis']}; the steadiest is there in "
+        f"{best['candidate'].item()!r} has the highest estimated true-effect correlation with "
+        f"the north star, {best['score']:.2f}.",
+        f"The Pareto front of sensitivity against {composites.attrs['axis']} holds "
+        f"{composites['front'].sum():d}, and the steadiest is there in "
         f"{percent(composites['stability'].where(composites['front']).max().item())} of resamples.",
     ]
 

@@ -27,7 +27,7 @@ def section(case: Case) -> Iterator[Block]:
     yield " ".join([*tables.headline(proxy), proxy.threshold().reason])
     yield Picture(
         "The true north-star effect to expect at each reading of the proxy, in a test of the "
-        "median size. `proxyrank choose` sets the threshold for a launch cost and another size.",
+        "median size. The choose command sets a threshold for any launch cost and size.",
         plots.ship_threshold(proxy),
     )
     for title, part in {"Weights": _weights, "Backtest": _backtest, "Composites": _front}.items():
