@@ -13,6 +13,8 @@ QUADRATIC = (
     *("ols_r", "ols_slope", "deming_slope", "deming_cov_slope"),
     *("tc_slope", "pda", "tc_rho", "obs_corr", "obs_cov"),
 )
+# The chance of significance is smooth in λ, so neighbouring λ can be taken together.
+SCALE_GROUPS = 64
 
 
 def limit_scores(world: World, estimator: str, scale: Scale = "standardized") -> Array:
@@ -52,7 +54,7 @@ def _share_significant(world: World) -> Array:
     vx = world.templates.pairs(standardized=False).vx
     mean, variance = (world.mixing @ world.mean)[1:, None], world.true_moments[0][1:, None]
     bar, total = CRITICAL_Z * np.sqrt(vx), np.zeros_like(vx)
-    for scale in world.scales:
-        sd = np.sqrt(scale * variance + vx)
-        total += ndtr((mean - bar) / sd) + ndtr((-mean - bar) / sd)
+    for group in np.array_split(np.sort(world.scales), min(len(world.scales), SCALE_GROUPS)):
+        sd = np.sqrt(np.median(group) * variance + vx)
+        total += len(group) * (ndtr((mean - bar) / sd) + ndtr((-mean - bar) / sd))
     return mean_of_known(total / len(world.scales), -1)
