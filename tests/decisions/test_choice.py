@@ -1,0 +1,193 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import linalg, optimize, stats
+
+import proxyrank as pr
+from proxyrank import decisions, sim
+from proxyrank.decisions import weights
+from proxyrank.decisions.composites import pareto_front
+
+
+@pytest.mark.parametrize("nonnegative", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_no_search_finds_better_weights(seed, nonnegative):
+    sigma, omega = stats.wishart(8, np.eye(6), seed=seed).rvs(2)
+    best = weights.best_weights(sigma, omega, nonnegative=nonnegative)
+    searched = optimize.minimize(
+        lambda w: -(w @ sigma[0, 1:]) / np.sqrt(sigma[0, 0] * w @ (sigma + omega)[1:, 1:] @ w),
+        np.ones(5),
+        bounds=[(1e-9 if nonnegative else None, None)] * 5,
+    )
+    assert weights.quality(best, sigma, omega) == pytest.approx(-searched.fun, abs=1e-5)
+    assert not nonnegative or best.min() >= 0
+
+
+def test_limlk_follows_its_formula():
+    observed, omega = stats.wishart(8, np.eye(4), seed=0).rvs(2)
+    whiten = linalg.inv(linalg.sqrtm(omega))
+    gamma = whiten @ np.linalg.eigh(whiten @ observed @ whiten)[1][:, 0]
+    assert weights.limlk_weights(observed, omega) == pytest.approx(-gamma[1:] / gamma[0])
+
+
+def test_bibaut_weights_recover_the_slopes_of_their_design():
+    archive = sim.draw(sim.bibaut_world(20_000), 2000, seed=100, folds=0).archive
+    found = decisions.compare_weights(archive)["weight"].sel(
+        weighting=["total_covariance", "limlk"]
+    )
+    np.testing.assert_allclose(found, [[-0.4, 0.04]] * 2, atol=0.04)
+
+
+def test_bibaut_weights_say_why_they_are_undefined(past):
+    found = decisions.compare_weights(past.take(range(4))).sel(weighting="limlk")
+    assert found["weight"].isnull().all()
+    assert "too few experiments" in found["remark"].item()
+
+
+@pytest.mark.parametrize("size", [0.1, 1, 10])
+def test_the_weights_are_near_the_true_best_for_the_size(past, draw, size):
+    proxy, omega = pr.choose(past, size=size), draw.omega / size
+    best = np.linalg.solve((draw.sigma + omega)[1:, 1:], draw.sigma[0, 1:])
+    np.testing.assert_allclose(proxy.weights, best, atol=0.08)
+    assert proxy.quality[0] == pytest.approx(np.sqrt(best @ draw.sigma[0, 1:]), abs=0.12)
+
+
+def test_with_pairs_it_takes_the_true_proxy_and_not_the_one_that_shares_noise(draw):
+    archive = draw(600, 0, level="pairs")[0]
+    assert pr.choose(archive).metrics == ["orders"]
+    assert pr.score(archive, "ols_r").idxmax() == "clicks"
+
+
+def test_an_archive_that_cannot_rank_gives_no_decision(unrelated, draw):
+    with pytest.warns(decisions.ProxyWarning, match="not established"):
+        proxy = pr.choose(unrelated)
+    with pytest.warns(decisions.ProxyWarning, match="not established"):
+        assert set(proxy.predict(draw(3, 9)[0])["decision"].values) == {"cannot tell"}
+    assert proxy.threshold().value is None
+    found = decisions.rank_composites(unrelated, directionality="ols_r")
+    assert found["rank"].isnull().all() and not found["front"].any()
+
+
+def test_a_useless_candidate_is_not_established_by_the_others(past):
+    with pytest.warns(decisions.ProxyWarning, match="its own readings"):
+        assert not pr.choose(past, candidates=["clicks"]).established
+
+
+def test_a_composite_is_rebuilt_for_new_data(past, draw):
+    recipe = pd.DataFrame({"orders": [2.0], "visits": [1.0]}, ["index"])
+    archive, new = past.with_composites(recipe), draw(3, 6)[0]
+    proxy = pr.choose(archive, candidates=["index"])
+    index = new.estimates.effect[:, 1:3] @ [2, 1]
+    np.testing.assert_allclose(proxy.predict(new)["composite"], proxy.weight * index)
+    with pytest.raises(pr.InputError, match="weighted sum of the others"):
+        pr.choose(archive, candidates=["index", "orders", "visits"])
+
+
+@pytest.mark.parametrize(
+    "options", [{"size": 0}, {"size": np.nan}, {"candidates": ["x"]}, {"candidates": []}]
+)
+def test_bad_options_are_refused(past, options):
+    with pytest.raises(pr.InputError):
+        pr.choose(past, **options)
+
+
+def test_true_effects_at_the_threshold_just_pay_the_cost(proxy, draw):
+    new, truth = draw(20_000, 7)
+    composite = new.estimates.effect[:, 1:] @ proxy.weight
+    near = np.abs(composite - proxy.threshold(0.5).value) < 0.1
+    assert truth[near].mean() == pytest.approx(0.5, abs=0.15)
+    near = np.abs(composite - proxy.threshold(0.5, probability=0.8).value) < 0.1
+    assert np.mean(truth[near] > 0.5) == pytest.approx(0.8, abs=0.1)
+
+
+def test_thresholds_at_the_extremes(proxy):
+    assert proxy.threshold(50).value is None
+    assert proxy.threshold(-50).value == proxy.span[0]
+    with pytest.raises(pr.InputError, match="between 0 and 1"):
+        proxy.threshold(probability=90)
+
+
+def test_fourteen_metrics_make_6461_composites(with_folds):
+    table = decisions.equal_weight_composites(with_folds.archive, scale="raw")
+    assert table.shape == (6461, 14) and not table.duplicated().any()
+    np.testing.assert_allclose(table.sum(axis=1), 1)
+
+
+def test_composites_score_as_they_would_in_an_archive(past, draw):
+    found = decisions.rank_composites(past, directionality="ols_r")
+    names = ["bayes", "ols_r", "share_significant"]
+    scores = pr.score(past.with_composites(decisions.equal_weight_composites(past)), names)
+    ours = found[["score", "directionality", "sensitivity"]].to_dataarray()
+    np.testing.assert_allclose(ours, scores, atol=1e-9)
+    best = found.sel(candidate=found["directionality"].idxmax())
+    assert best["front"] and best["stability"] > 0.5
+    rescaled = draw(600, 0, unit=np.array([1, 1e-6, 1e4, 1]))[0]
+    again = decisions.rank_composites(rescaled, directionality="ols_r")
+    np.testing.assert_allclose(again["score"], found["score"], atol=1e-6)
+
+
+def test_the_denoised_front_has_no_place_for_shared_noise(past):
+    found = decisions.rank_composites(past.take(range(200)))
+    assert found["stability"].sel(candidate="clicks") < 0.05
+    assert found["stability"].sel(candidate=["orders", "orders + visits"]).max() > 0.8
+
+
+def test_the_front_is_the_undominated_points():
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(0, 9, (20, 40)).astype(float), rng.random((20, 40))
+    b[:, 0] = np.nan
+    dominated = ((a[:, None] >= a[..., None]) & (b[:, None] > b[..., None])).any(-1)
+    np.testing.assert_array_equal(pareto_front(a, b), ~dominated & ~np.isnan(b))
+
+
+def test_too_many_composites_are_refused():
+    effect = np.random.default_rng(0).standard_normal((60, 41))
+    names = {"metrics": [f"m{i}" for i in range(41)], "north_star": "m0"}
+    archive = pr.Archive.from_arrays(effect, np.tile(np.eye(41), (60, 1, 1)), **names)
+    with pytest.raises(pr.InputError, match="Lower `largest`"):
+        decisions.rank_composites(archive)
+
+
+def test_a_backtest_finds_the_true_returns(draw):
+    archive, truth = draw(3000, 8)
+    found = decisions.backtest(archive, incumbent="clicks", splits=2)["total_return"] / 3000
+    # E[τ; s > 0] = Cov(τ, s) / sd(s) / √(2π), for a score s from 80% of the units.
+    cross, total = draw.sigma[0, 1:], (draw.sigma + draw.omega / 0.8)
+    best = np.sqrt(cross @ np.linalg.solve(total[1:, 1:], cross) / (2 * np.pi))
+    assert found.sel(rule="prediction") == pytest.approx(best, abs=0.06)
+    assert found.sel(rule="composite above threshold") == pytest.approx(best, abs=0.06)
+    own = 1 / np.sqrt(2 * np.pi * total[0, 0])
+    assert found.sel(rule="north star above cost") == pytest.approx(own, abs=0.06)
+    assert found.sel(rule="incumbent positive") == pytest.approx(0, abs=0.06)
+    x, y = archive.estimates.effect[:, [3, 0]].T
+    assert np.mean(y * (x > 0)) > 0.3 > np.mean(truth * (x > 0)) + 0.25  # the trap that it avoids
+
+
+def test_a_backtest_charges_costs_and_ships_one_arm_of_an_experiment(with_folds):
+    data = with_folds.archive.data.assign_coords(parent=("experiment", np.arange(120) // 2))
+    found = decisions.backtest(replace(with_folds.archive, data=data), cost=1e-4, splits=2)
+    everything = found.sel(rule="shipping everything")
+    assert everything["ships"] == pytest.approx(60) == found["ships"].max()
+    total = (with_folds.archive.estimates.effect[:, 0] - 1e-4).sum() / 2
+    assert everything["total_return"] == pytest.approx(total)
+    assert everything["gain_per_ship"] == pytest.approx(total / 60)
+
+
+def test_no_experiment_helps_to_choose_the_proxy_that_judges_it(with_folds, monkeypatch):
+    seen = []
+
+    def spy(archive, **options):
+        seen.append(set(archive.experiments))
+        return pr.choose(archive, **options)
+
+    monkeypatch.setattr("proxyrank.decisions.backtesting.choose", spy)
+    decisions.backtest(with_folds.archive, splits=3)
+    assert [len(names) for names in seen] == [80] * 3
+    assert not set.intersection(*seen)
+
+
+def test_a_backtest_needs_covariances(draw):
+    with pytest.raises(pr.InputError, match="lacks the sampling covariances"):
+        decisions.backtest(draw(50, 0, level="variances")[0])
