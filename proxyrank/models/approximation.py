@@ -7,18 +7,19 @@ coefficients in closed form, sum over a grid of the scales, and refresh the vari
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
 from scipy.interpolate import CubicSpline
-from scipy.special import gammaln, logsumexp, ndtri, softmax
+from scipy.special import gammaln, logsumexp, softmax
 
 from proxyrank.archive import Array
 from proxyrank.models.priors import Priors
-from proxyrank.models.regression import MEAN_SD, Regression
+from proxyrank.models.regression import MEAN_SD, Regression, student_narrowing
 
-# The last pass sums over this many quantiles of each of the prior's two scales.
-QUANTILES = 4
+# The last pass sums over this many values of `direct` and of `spread`.
+NODES = 5, 3
 
 _WIDE_GRID = np.geomspace(0.04, 3, 10)  # of σ
-_RESIDUAL_DF = np.geomspace(2, 200, 9)[:, None]
+_RESIDUAL_DF = np.geomspace(2, 1000, 12)[:, None]
 
 
 class Coefficients(NamedTuple):
@@ -87,34 +88,41 @@ class Approximation(NamedTuple):
         return Coefficients(mean[..., 0], *others)
 
 
+class _PriorGrid(NamedTuple):
+    roots: Array
+    log_weight: Array
+    direct: Array
+    spread: Array
+
+
 def approximate(regression: Regression, priors: Priors) -> Approximation:
     """The posterior of the regression."""
-    fit = _summed(regression, priors, _first_weights(regression), 1)
-    fit = _summed(regression, priors, _weights(regression, priors, fit), 1)
+    fit = _summed(regression, priors, _first_weights(regression), (1, 1))
+    fit = _summed(regression, priors, _weights(regression, priors, fit), (1, 1))
     grid = np.geomspace(*fit.residual_quantiles(np.array([0.005, 0.995])) * [0.9, 1.1], 8)
     weights = _weights(regression, priors, fit)._replace(residual_sd=grid)
-    return _summed(regression, priors, weights, QUANTILES)
+    return _summed(regression, priors, weights, NODES)
 
 
 def log_bayes_factor(
     regression: Regression, priors: Priors, fit: Approximation, spurious: Array
 ) -> float:
     """For the model against b = 0, when `spurious` · standard normals is added to b under both."""
-    roots = _prior_roots(regression, priors, QUANTILES)[0]
+    roots, log_weight, *_ = _prior_grid(regression, priors, NODES)
     b = slice(1, 1 + fit.size)
     roots = np.pad(np.concatenate([roots[:1], roots]), ((0, 0), (0, 0), (0, fit.size)))
     roots[0, b] = 0
     roots[:, b, -fit.size :] = spurious
     weights = fit.weights._replace(residual_sd=np.union1d(fit.weights.residual_sd, _WIDE_GRID))
-    evidence = logsumexp(_integrated(regression, priors, weights, roots)[0], axis=0)
-    return float(logsumexp(evidence[1:], b=1 / len(evidence[1:])) - evidence[0])
+    evidence = _integrated(regression, priors, weights, roots, np.r_[0, log_weight])[0]
+    return float(logsumexp(evidence[:, 1:]) - logsumexp(evidence[:, 0]))
 
 
 def _summed(
-    regression: Regression, priors: Priors, weights: Weights, quantiles: int
+    regression: Regression, priors: Priors, weights: Weights, nodes: tuple[int, int]
 ) -> Approximation:
-    roots, directs, spreads = _prior_roots(regression, priors, quantiles)
-    evidence, means, covariances = _integrated(regression, priors, weights, roots)
+    grid = _prior_grid(regression, priors, nodes)
+    evidence, means, covariances = _integrated(regression, priors, weights, *grid[:2])
     probability = softmax(evidence)
     of_sd, of_scales = probability.sum(1), probability.sum(0)
     mean = np.tensordot(probability, means, 2)
@@ -124,15 +132,15 @@ def _summed(
         covariance=np.tensordot(of_sd, covariances, 1) + (apart.T * probability.ravel()) @ apart,
         size=len(regression.axes),
         residual_evidence=logsumexp(evidence, axis=1),
-        spread=np.exp(of_scales @ np.log(spreads)),
-        direct=np.exp(of_scales @ np.log(directs)),
+        spread=np.exp(of_scales @ np.log(grid.spread)),
+        direct=np.exp(of_scales @ np.log(grid.direct)),
         weights=weights,
         precision=of_sd @ weights.precisions(regression),
     )
 
 
 def _integrated(
-    regression: Regression, priors: Priors, weights: Weights, roots: Array
+    regression: Regression, priors: Priors, weights: Weights, roots: Array, log_weight: Array
 ) -> tuple[Array, Array, Array]:
     """The log evidence and posterior mean for each σ and prior, and the covariance for each σ."""
     y, precision = regression.response, weights.precisions(regression)
@@ -146,7 +154,7 @@ def _integrated(
         gain = np.eye(design.shape[1]) + prior @ (weighted @ design)
         covariance, score = np.linalg.solve(gain, prior), weighted @ y
         means[i] = covariance @ score
-        evidence[i] = (means[i] @ score - np.linalg.slogdet(gain)[1]) / 2
+        evidence[i] = log_weight + (means[i] @ score - np.linalg.slogdet(gain)[1]) / 2
         covariances[i] = np.tensordot(softmax(evidence[i]), covariance, 1)
     of_data = np.log(precision[:, regression.seen]).sum(1) - precision @ y**2
     sd = weights.residual_sd
@@ -154,13 +162,14 @@ def _integrated(
     return evidence + (of_data / 2 + of_sd)[:, None], means, covariances
 
 
-def _prior_roots(regression: Regression, priors: Priors, count: int) -> tuple[Array, Array, Array]:
-    """Equally likely priors on a grid of quantiles, with the `direct` and `spread` of each."""
-    normal = ndtri((np.arange(count) + 0.5) / count)
-    directs = np.repeat(priors.direct * np.exp(priors.direct_log_sd * normal), count)
-    spreads = np.tile(priors.spread * np.exp(priors.spread_log_sd * normal), count)
-    scales = zip(directs, spreads, strict=True)
-    return np.array([_prior_root(regression, priors, *pair) for pair in scales]), directs, spreads
+def _prior_grid(regression: Regression, priors: Priors, nodes: tuple[int, int]) -> _PriorGrid:
+    """Gauss-Hermite quadrature over the two lognormal scales."""
+    (of_direct, first), (of_spread, second) = map(hermegauss, nodes)
+    direct = np.repeat(priors.direct * np.exp(priors.direct_log_sd * of_direct), len(second))
+    spread = np.tile(priors.spread * np.exp(priors.spread_log_sd * of_spread), len(first))
+    roots = [_prior_root(regression, priors, *pair) for pair in zip(direct, spread, strict=True)]
+    log_weight = np.log(np.outer(first, second).ravel() / (2 * np.pi))
+    return _PriorGrid(np.array(roots), log_weight, direct, spread)
 
 
 def _prior_root(regression: Regression, priors: Priors, direct: float, spread: float) -> Array:
@@ -188,8 +197,11 @@ def _weights(regression: Regression, priors: Priors, fit: Approximation) -> Weig
     along_axes = np.diag(regression.axes.T @ fit.b_covariance @ regression.axes)
     variance = variance + regression.doubt**2 @ along_axes
     total = variance + regression.scale * fit.residual_quantiles(np.array(0.5)) ** 2
-    squares, df = (regression.response - centre) ** 2 / total, _RESIDUAL_DF
-    density = gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(df) / 2
+    df = _RESIDUAL_DF
+    narrowing = student_narrowing(df)
+    squares = (regression.response - centre) ** 2 / total / narrowing
+    density = gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(df * narrowing) / 2
     density = density - (df + 1) / 2 * np.log1p(squares / df)
     of_df = softmax(density @ regression.seen - np.log(df[:, 0] / priors.residual_df) ** 2 / 2)
-    return Weights(variance, of_df @ ((df + 1) / (df + squares)), np.sqrt(1 - error @ error))
+    robustness = of_df @ ((df + 1) / (df + squares) / narrowing)
+    return Weights(variance, robustness, np.sqrt(1 - error @ error))

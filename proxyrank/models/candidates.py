@@ -79,32 +79,32 @@ def _first_guess(effect: Array, errors: SamplingErrors) -> Candidates:
     excess = np.nansum(weight * ((effect - centre) ** 2 - variance), 0) / np.nansum(weight, 0)
     scale = np.ones(len(effect))
     start = np.hypot(np.clip(excess, 0, 2 * spread), _resolution(scale, errors))
-    unset = np.empty(0)
+    unset, information = np.empty(0), np.diag(np.nansum(1 / (start + variance), 0))
     return Candidates(
-        errors, centre, np.diag(start), scale, np.eye(len(start)), Shape(unset), unset, unset
+        errors, centre, np.diag(start), scale, np.eye(len(start)), Shape(unset), unset, information
     )
 
 
 class _Sums(NamedTuple):
-    """What one pass over the A_k gathers."""
+    """What one pass over the A_k gathers. G_k = L'A_k L, with L the axes of Σ."""
 
     pull: Array  # a_k
-    trace: Array  # of A_k Σ
-    trace_of_square: Array
+    diagonal: Array  # of G_k
+    row_squares: Array  # of G_k
     precision: Array  # Σ_k A_k
     scaled_precision: Array  # Σ_k λ_k A_k
     error_precision: Array  # Σ_k S_k A_k S_k, if P is to be fitted
 
 
-def _sums(fit: Candidates, effect: Array) -> _Sums:
+def _sums(fit: Candidates, effect: Array, axes: Array) -> _Sums:
     count, size = effect.shape
     deviation, sd = fit.deviations(effect), fit.errors.partial_sd
-    sums = _Sums(np.empty((count, size)), *np.empty((2, count)), *np.zeros((3, size, size)))
+    sums = _Sums(*np.empty((3, count, size)), *np.zeros((3, size, size)))
     for rows, precision in fit.precisions():
-        share = (precision.reshape(-1, size) @ fit.covariance).reshape(precision.shape)
+        along = axes.T @ precision @ axes
         sums.pull[rows] = np.matvec(precision, deviation[rows])
-        sums.trace[rows] = np.einsum("kii->k", share)
-        sums.trace_of_square[rows] = np.einsum("kij,kji->k", share, share)
+        sums.diagonal[rows] = np.einsum("kii->ki", along)
+        sums.row_squares[rows] = np.vecdot(along, along)
         sums.precision[:] += precision.sum(0)
         sums.scaled_precision[:] += np.tensordot(fit.scale[rows], precision, 1)
         if fit.errors.between is None:
@@ -114,20 +114,32 @@ def _sums(fit: Candidates, effect: Array) -> _Sums:
 
 def _improved(fit: Candidates, effect: Array, priors: Priors) -> Candidates:
     """One round: the posterior of each λ_k, then Σ, P and μ."""
-    sums, size = _sums(fit, effect), effect.shape[1]
+    root = np.linalg.cholesky(fit.covariance)
+    axes = root @ np.linalg.eigh(root.T @ fit.information @ root)[1][:, ::-1]
+    sums, size = _sums(fit, effect, axes), len(axes)
 
-    # Were every direction equally noisy, A_k would be Σ⁻¹ / total_k. Match two moments to that.
-    total = sums.trace / sums.trace_of_square
-    squares = np.vecdot(sums.pull @ fit.covariance, sums.pull) * total**2
-    scales = effect_scales(sums.trace * total, np.maximum(total - fit.scale, 0), squares)
+    # Axes go in bands of 1, 2, 4, ..., best measured first. Were a band's axes equally noisy, its
+    # part of G_k would be I / (λ_k + noise). Match two moments to that.
+    band = np.log2(np.arange(1, size + 1)).astype(int)
+    in_band = np.eye(band[-1] + 1)[band]
+    pull, trace = sums.pull @ axes, sums.diagonal @ in_band
+    total = trace / (sums.row_squares @ in_band)
+    noise = np.maximum(total - fit.scale[:, None], 0)
+    scales = effect_scales(trace * total, noise, pull**2 @ in_band * total**2)
 
-    # Under that posterior, A_k and a_k grow by the ratio of the old total to the new.
-    total, old = total / scales.size, fit.scale / scales.size
-    growth = total[:, None] / (scales.grid + np.maximum(total - old, 0)[:, None])
+    # Under that posterior, G_k and L'a_k grow by the ratio of the old λ_k + noise to the new.
+    growth = total[..., None] / (scales.size * scales.grid + noise[..., None])
     mean_growth, scaled_growth = scales.expect(growth), scales.expect(scales.grid * growth)
-    scale = scaled_growth / mean_growth
-    observed = (sums.pull.T * scales.expect(scales.grid * growth**2)) @ sums.pull
-    modelled = sums.scaled_precision * (scaled_growth / total).sum() / (fit.scale / total).sum()
+    scale = np.vecdot(trace, scaled_growth) / np.vecdot(trace, mean_growth)
+    back = np.linalg.inv(axes)
+
+    def pulls(factor: Array) -> Array:
+        return pull * factor[:, band] @ back
+
+    change = (scaled_growth * trace).sum(0) / (fit.scale @ trace)
+    stretch = axes * np.sqrt(change)[band] @ back
+    modelled = stretch.T @ sums.scaled_precision @ stretch
+    observed = pulls(np.sqrt(scales.expect(scales.grid * growth**2)))
 
     covariance = fit.covariance * scales.size
     free = _matched(covariance, observed, modelled, covariance, 1)
@@ -136,27 +148,29 @@ def _improved(fit: Candidates, effect: Array, priors: Priors) -> Candidates:
 
     partial = fit.partial
     if fit.errors.between is None:
-        error = fit.errors.partial_sd * sums.pull
-        observed = (error.T * scales.expect(growth**2)) @ error
+        observed = fit.errors.partial_sd * pulls(np.sqrt(scales.expect(growth**2)))
         weight = partial_weight(size)
         partial = _matched(partial, observed, sums.error_precision, np.eye(size), weight)
         partial /= np.sqrt(np.outer(np.diag(partial), np.diag(partial)))
 
     of_mean = np.linalg.inv(sums.precision)
-    overshoot = max(1, np.average(mean_growth, weights=1 / total))
-    mean = fit.mean + of_mean @ (mean_growth @ sums.pull) / overshoot
+    overshoot = max(1, *np.average(mean_growth, axis=0, weights=trace))
+    mean = fit.mean + of_mean @ pulls(mean_growth).sum(0) / overshoot
     return Candidates(fit.errors, mean, covariance, scale, partial, scales.shape, of_mean, modelled)
 
 
 def _matched(
     current: Array, observed: Array, modelled: Array, target: Array, weight: float
 ) -> Array:
-    """Rescale a covariance by observed / modelled, with `weight` imaginary draws from `target`."""
+    """Rescale a covariance by the squares of rows `observed` over `modelled`.
+
+    Both gain `weight` imaginary draws from `target`.
+    """
     root = np.linalg.cholesky(current)
-    unroot = np.linalg.inv(root)
+    whitened, unroot = observed @ root, np.linalg.inv(root)
     values, vectors = np.linalg.eigh(root.T @ modelled @ root)
     step = root @ (vectors / np.sqrt(values + weight)) @ vectors.T
-    return step @ (root.T @ observed @ root + weight * unroot @ target @ unroot.T) @ step.T
+    return step @ (whitened.T @ whitened + weight * unroot @ target @ unroot.T) @ step.T
 
 
 def _target(covariance: Array, resolution: Array, experiments: int) -> Array:

@@ -36,17 +36,26 @@ def find_base_metrics(effect: Array, variance: Array) -> tuple[Array, Array]:
 
     _, singular, directions = np.linalg.svd(complete, full_matrices=False)
     rank = int((singular > TOLERANCE * np.sqrt(len(complete))).sum())
-    if rank == count or (np.isfinite(rows).sum(0) < rank + WITNESSES).any():
+    if rank == count:
         return plain
-    directions = directions[:rank]
-    missed = np.sqrt(((complete - complete @ directions.T @ directions) ** 2).mean(0)) * size
-    if (missed > ERROR_TOLERANCE * np.sqrt(mean_of_known(variance / row_size**2, 0))).any():
-        return plain
-
-    base = _most_distinct(directions * size)
-    weights = np.linalg.solve(directions[:, base], directions).T
+    base = _most_distinct(directions[:rank] * size)
+    weights = np.zeros((count, count))
+    weights[:, base] = np.linalg.solve(directions[:rank, base], directions[:rank]).T
     weights[np.abs(weights) < TOLERANCE] = 0
-    return base, weights * (unit * size)[:, None] / (unit * size)[base]
+
+    own = ~_witnessed(weights, rows, variance / (row_size * size) ** 2)
+    own[base] = True
+    weights[own] = np.eye(count)[own]
+    return np.flatnonzero(own), (weights * (unit * size)[:, None] / (unit * size))[:, own]
+
+
+def _witnessed(weights: Array, rows: Array, variance: Array) -> Array:
+    """Whether each column's formula holds in enough experiments that measured all its terms."""
+    terms = weights != 0
+    tested = np.isfinite(rows) & (np.isnan(rows) @ terms.T.astype(float) == 0)
+    miss = np.where(tested, rows - np.nan_to_num(rows) @ weights.T, 0)
+    close = (miss**2).sum(0) <= ERROR_TOLERANCE**2 * np.where(tested, variance, 0).sum(0)
+    return close & (tested.sum(0) >= terms.sum(1) + WITNESSES)
 
 
 def _completed(rows: Array) -> Array | None:

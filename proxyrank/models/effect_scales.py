@@ -52,14 +52,14 @@ class EffectScales(NamedTuple):
     shape: Shape
 
     def expect(self, values: Array) -> Array:
-        """The posterior mean of values (experiment, grid)."""
-        return np.vecdot(self.probability, values)
+        """The posterior mean of values (experiment, band, grid)."""
+        return np.matvec(values, self.probability)
 
 
 def effect_scales(dimensions: Array, noise: Array, squares: Array) -> EffectScales:
-    """The posterior when squares_k ~ (λ_k + noise_k) χ²(dimensions_k)."""
-    total = _SCALES + noise[:, None]
-    log_likelihood = -(dimensions[:, None] * np.log(total) + squares[:, None] / total) / 2
+    """The posterior when squares ~ (λ_k + noise) χ²(dimensions), in arrays (experiment, band)."""
+    total = _SCALES + noise[..., None]
+    log_likelihood = -(np.vecmat(dimensions, np.log(total)) + np.vecmat(squares, 1 / total)) / 2
     likelihood = np.exp(np.maximum(log_likelihood - log_likelihood.max(1, keepdims=True), -200))
     some, none = _SLAB @ likelihood.T, likelihood[:, 0]
     evidence = [np.log((1 - share) * some + share * none).sum(-1) for share in NULL_SHARE]

@@ -13,6 +13,7 @@ from proxyrank.models.nuts import Draws
 from proxyrank.models.posterior import DRAW, Fitted, Variables
 from proxyrank.models.priors import Priors
 from proxyrank.models.ranking_rule import verdict_of
+from proxyrank.models.regression import student_narrowing
 from proxyrank.models.sampling import Sampler, sample, sample_prior
 from proxyrank.models.two_stage import TwoStage, fit_two_stage
 
@@ -100,9 +101,9 @@ def _quantities(stages: TwoStage, sites: Sites, rng: np.random.Generator) -> Var
 
 
 def _error_slope(rho: Array, r: Array, priors: Priors, rng: np.random.Generator) -> Array:
-    """A draw of the slope in ρ_j = level + slope · r_j + scatter, for each draw of the base metrics' ρ.
+    """A draw of the slope in ρ_j = level + slope · r_j + scatter, for each draw of ρ.
 
-    The model's own trend sees r only along the common factors, where it can trade off with the level.
+    The model's own trend sees r only along the common factors, where the level can mimic it.
     """
     deviation = rho - rho.mean(1, keepdims=True)
     explained = deviation @ r
@@ -123,7 +124,8 @@ def _north_star(stages: TwoStage, sites: Sites) -> tuple[Array, Array, Array]:
         centre[draw], variance[draw] = regression.moments(mean, b, sd, error)
     unit = np.where(regression.seen, stages.prepared.unit[0], np.nan)
     centre = basis.centre + basis.unit * (centre + basis.error_offset)
-    return sites["residual_df"][..., None], unit * centre, unit * basis.unit * np.sqrt(variance)
+    df = sites["residual_df"][..., None]
+    return df, unit * centre, unit * basis.unit * np.sqrt(variance * student_narrowing(df))
 
 
 def _log_likelihood(stages: TwoStage, sites: Sites) -> Variables:

@@ -10,7 +10,7 @@ import numpyro.distributions as dist
 
 from proxyrank.archive import Array
 from proxyrank.models.priors import Priors
-from proxyrank.models.regression import MEAN_SD, Regression
+from proxyrank.models.regression import MEAN_SD, Regression, student_narrowing
 
 
 class Hint(NamedTuple):
@@ -30,7 +30,7 @@ def north_star_model(regression: Regression, hint: Hint, priors: Priors) -> None
 
         (level, slope) ~ Normal(0, (level_sd, slope_sd))
         b ~ Normal(the b that gives ρ_j = level + slope · r_j, spread² · variances)
-        y_k | x_k ~ StudentT(residual_df, E(y_k | x_k), √Var(y_k | x_k))
+        y_k | x_k ~ StudentT(residual_df) about E(y_k | x_k), with variance near Var(y_k | x_k)
 
     The `hint` about b shapes the sampler's coordinates and leaves the posterior as it is.
     """
@@ -50,7 +50,8 @@ def north_star_model(regression: Regression, hint: Hint, priors: Priors) -> None
 
     error = regression.error_loadings(free_error)
     centre, variance = regression.moments(mean, b, residual_sd, error)
-    response = dist.StudentT(df, centre, jnp.sqrt(variance)).mask(regression.seen)
+    scale = jnp.sqrt(variance * student_narrowing(df))
+    response = dist.StudentT(df, centre, scale).mask(regression.seen)
     numpyro.sample("response", response, obs=regression.response)
 
 

@@ -58,17 +58,17 @@ def _usable(estimates: Estimates) -> Array:
 
 def _base_metrics(estimates: Estimates, usable: Array, unit: Array) -> tuple[Array, Array]:
     effect, variance = estimates.effect[:, usable] / unit, estimates.variance[:, usable] / unit**2
-    base, weights = find_base_metrics(effect, variance)
+    found = find_base_metrics(effect, variance)
     complete = np.isfinite(effect).all(1)
     few = 0 < complete.sum() < len(usable) + WITNESSES
-    if len(base) < len(usable) or estimates.covariance is None or not few:
-        return base, weights
+    if estimates.covariance is None or not few:
+        return found
     # Too few experiments to show the relations, but their sampling errors obey them too.
     errors = mean_of_known(estimates.covariance[np.ix_(complete, usable, usable)], 0)
     values, vectors = np.linalg.eigh(np.nan_to_num(errors) / np.outer(unit, unit))
     rows = (vectors * np.sqrt(len(values) * np.abs(values))).T
     rows = np.vstack([effect[complete], rows])
-    return find_base_metrics(rows, np.ones_like(rows))
+    return min(found, find_base_metrics(rows, np.ones_like(rows)), key=lambda pair: len(pair[0]))
 
 
 def _base_cells(
@@ -84,14 +84,18 @@ def _base_cells(
     own = size[np.searchsorted(usable, metrics[1:])]
     for k in np.flatnonzero(np.isnan(effect[:, 1:]).any(1)):
         seen = np.isfinite(estimates.effect[k, usable])
-        given = weights[seen] / size[seen, None]
+        columns, given = usable[seen], weights[seen] / size[seen, None]
         inverse = np.linalg.pinv(given, rtol=TOLERANCE)
-        determined = np.einsum("ij,ji->i", inverse, given) > 1 - TOLERANCE
-        recipe = np.where(determined[:, None], inverse * own[:, None] / size[seen], np.nan)
-        columns = usable[seen]
-        effect[k, 1:] = recipe @ estimates.effect[k, columns] if seen.any() else np.nan
-        covariance[k, 1:, 1:] = (
-            recipe @ estimates.covariance[k][np.ix_(columns, columns)] @ recipe.T
+        recipe = inverse * own[:, None] / size[seen]
+        among = recipe @ estimates.covariance[k][np.ix_(columns, columns)] @ recipe.T
+        # Terms that cancel point to a cell that was left out for being constant.
+        varies = np.diag(among) > TOLERANCE * recipe**2 @ estimates.variance[k, columns]
+        filled = np.isnan(effect[k, 1:]) & varies & (np.vecdot(inverse, given.T) > 1 - TOLERANCE)
+        effect[k, 1:][filled] = recipe[filled] @ estimates.effect[k, columns]
+        known = np.isfinite(effect[k, 1:])
+        np.copyto(
+            covariance[k, 1:, 1:], among, where=np.outer(known, known) & (filled | filled[:, None])
         )
-        covariance[k, 0, 1:] = covariance[k, 1:, 0] = recipe @ estimates.covariance[k, columns, 0]
+        cross = recipe[filled] @ estimates.covariance[k, columns, 0]
+        covariance[k, 0, 1:][filled] = covariance[k, 1:, 0][filled] = cross
     return effect, covariance

@@ -43,7 +43,7 @@ class Priors:
     slope_sd: float = 2.0
     spread: float = 0.3
     spread_log_sd: float = 0.6
-    direct: float = 0.15
+    direct: float = 3.0
     direct_log_sd: float = 2.0
     residual_scale: float = 0.7
     residual_df: float = 30.0

@@ -68,11 +68,16 @@ class Regression(NamedTuple):
         other directions both fade, as far as the weight of `direct` links lets them.
         """
         loadings, size, odds = self.factors
-        odds = odds + direct * size / len(size)
+        odds = odds + direct * (loadings**2).mean(0) / len(size)
         kept = odds / (1 + odds)
         variances = kept / size
         variances = variances / (loadings**2 @ variances).mean()
         return self.features * (kept / kept[-1])[:, None], variances
+
+
+def student_narrowing(df: Any) -> Any:
+    """A Student-t's squared scale over Var(y_k | x_k). It keeps σ from trading off with df."""
+    return df / (df + 2)
 
 
 class Basis(NamedTuple):
@@ -143,11 +148,12 @@ def _north_star_scale(y: Array, vy: Array, scale: Array) -> tuple[float, float]:
     largest = max(resolution, np.ptp(y) / np.sqrt(np.median(scale)))
     sd = np.geomspace(resolution / 10, 2 * largest, 60)
     weight = 1 / (scale * sd[:, None] ** 2 + vy)
-    # Student-t on 8 degrees of freedom, so that one wild experiment does not set the unit.
     robust = weight / (8 + weight * (y - np.median(y)) ** 2)
     mean = robust @ y / robust.sum(1)
     squares = weight * (y - mean[:, None]) ** 2
-    probability = softmax((np.log(weight) - 9 * np.log1p(squares / 8)).sum(1) / 2 + np.log(sd))
+    # Normal, with a thin Cauchy tail so that one wild experiment does not set the unit.
+    density = np.sqrt(weight) * (np.exp(-squares / 2) + 0.003 / (1 + squares))
+    probability = softmax(np.log(density).sum(1) + np.log(sd))
     return float(probability @ mean), float(np.sqrt(probability @ sd**2))
 
 

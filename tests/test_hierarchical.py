@@ -1,0 +1,296 @@
+"""The two-stage fit behind `bayes`, `pooled` and `joint`, against closed forms and known truths."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import proxyrank as pr
+from proxyrank import models
+from proxyrank.archive import Estimates
+from proxyrank.models.composites import find_base_metrics
+from proxyrank.models.preparation import prepare
+from proxyrank.models.two_stage import fit_two_stage
+
+RHO = np.array([0.8, 0.55, 0.3, 0.0, -0.5])
+ERROR = np.array([0.1, 0.2, 0.3, 0.45, 0.6])  # points the wrong way, to mislead
+
+
+def one_factor(loadings):
+    matrix = np.outer(np.r_[1, loadings], np.r_[1, loadings])
+    np.fill_diagonal(matrix, 1)
+    return matrix
+
+
+def simulate(seed, count=300, *, signal=(0.7, 1.5), df=None, null=0.0, jitter=0.2, rho=RHO):
+    """Estimates whose true correlations are `rho`. `signal` holds two true-effect sds."""
+    rng = np.random.default_rng(seed)
+    sd = np.r_[signal[0], np.full(5, signal[1])]
+    scale = np.ones(count) if df is None else df / rng.chisquare(df, count)
+    scale *= rng.random(count) >= null
+    true = rng.multivariate_normal(np.zeros(6), one_factor(rho), count) * sd
+    se = rng.lognormal(0, 0.6, (count, 1)) * rng.lognormal(0, jitter, (count, 6))
+    error = rng.multivariate_normal(np.zeros(6), one_factor(ERROR), count) * se
+    covariance = one_factor(ERROR) * se[:, :, None] * se[:, None, :]
+    return Estimates.from_covariance(0.2 + np.sqrt(scale)[:, None] * true + error, covariance)
+
+
+def at_level(estimates, level):
+    if level == "full":
+        return estimates
+    cross = estimates.north_star_covariance.copy()
+    cross[:, 1:] *= np.nan if level == "variances" else 1
+    return Estimates(estimates.effect, estimates.variance, cross)
+
+
+def mixed(estimates, weights):
+    return Estimates.from_covariance(
+        estimates.effect @ weights.T, weights @ estimates.covariance @ weights.T
+    )
+
+
+def labelled(estimates):
+    names = [f"m{i}" for i in range(estimates.effect.shape[1])]
+    if estimates.covariance is not None:
+        errors = {"covariance": estimates.covariance}
+    else:
+        errors = {"covariance": estimates.north_star_covariance, "variance": estimates.variance}
+    return pr.Archive.from_arrays(estimates.effect, metrics=names, north_star="m0", **errors)
+
+
+def with_holes(estimates, holes):
+    covariance = np.where(holes[:, :, None] | holes[:, None, :], np.nan, estimates.covariance)
+    return Estimates.from_covariance(np.where(holes, np.nan, estimates.effect), covariance)
+
+
+def averages():
+    members = np.array([[int(bit) for bit in f"{n:05b}"] for n in range(1, 32) if n & (n - 1)])
+    return np.pad(members / members.sum(1, keepdims=True), ((0, 0), (1, 0)))
+
+
+LEVELS = pytest.mark.parametrize("level", ["full", "pairs", "variances"])
+
+
+@LEVELS
+def test_bayes_finds_the_truth_although_the_errors_mislead(level):
+    estimates = at_level(simulate(1, 4000), level)
+    np.testing.assert_allclose(models.bayes(estimates), RHO, atol=0.07)
+
+
+def test_bayes_finds_the_truth_with_a_third_of_the_cells_missing():
+    holes = np.random.default_rng(0).random((4000, 6)) < 1 / 3
+    np.testing.assert_allclose(models.bayes(with_holes(simulate(2, 4000), holes)), RHO, atol=0.07)
+
+
+def test_a_single_candidate_is_recovered():
+    estimates = mixed(simulate(3, 4000), np.eye(6)[[0, 5]])
+    assert models.bayes(estimates) == pytest.approx([-0.5], abs=0.06)
+
+
+@pytest.mark.parametrize(("df", "low", "high"), [(2, 1.5, 3), (5, 3.5, 8), (None, 15, 200)])
+def test_the_tail_weight_is_learned(df, low, high):
+    draws = models.true_effects(simulate(4, 1500, df=df, signal=(1, 3)))
+    assert low <= np.median(draws.tail_df) <= high
+    assert draws.null_share.mean() < 0.1
+
+
+def test_the_share_of_null_experiments_is_learned():
+    draws = models.true_effects(simulate(5, 1500, null=0.65, signal=(1, 4)))
+    assert draws.null_share.mean() == pytest.approx(0.65, abs=0.1)
+
+
+def test_draws_of_the_true_effects_are_in_the_archives_units():
+    units = np.geomspace(1e-3, 1e3, 6)
+    draws = models.true_effects(mixed(simulate(6, 4000), np.diag(units)))
+    sd = np.sqrt(np.diag(draws.covariance.mean(0)) * draws.scale.mean())
+    np.testing.assert_allclose(sd / units, [0.7, *[1.5] * 5], rtol=0.08)
+    np.testing.assert_allclose(draws.mean.mean(0) / units, 0.2, atol=0.08)
+
+
+def test_the_regression_is_the_conditional_of_the_joint_normal():
+    estimates = simulate(7, 40, df=4, jitter=0)
+    fit = fit_two_stage(estimates, models.Priors())
+    basis, candidates, data = fit.basis, fit.candidates, fit.prepared.estimates
+    b, sd = np.array([0.3, -0.2, 0.5, 0.1, 0.6]), 0.4
+    centre, variance = fit.regression.moments(0.1, b, sd, np.zeros(0))
+
+    theta = basis.unit * basis.loadings @ b
+    sigma = np.block(
+        [[basis.unit**2 * (b @ b + sd**2), theta], [theta[:, None], candidates.covariance]]
+    )
+    precision = np.linalg.inv(candidates.scale[:, None, None] * sigma + data.covariance)
+    slopes = -precision[:, 0, 1:] / precision[:, :1, 0]
+    expected = np.vecdot(slopes, data.effect[:, 1:] - candidates.mean)
+    np.testing.assert_allclose(basis.unit * (centre - 0.1 + basis.error_offset), expected)
+    np.testing.assert_allclose(basis.unit**2 * variance, 1 / precision[:, 0, 0], rtol=2e-3)
+
+
+@LEVELS
+@pytest.mark.parametrize("seed", range(2))
+def test_order_and_units_change_nothing(level, seed):
+    rng = np.random.default_rng(seed)
+    weights = np.vstack([np.eye(6), averages()[:8]])
+    estimates = mixed(simulate(seed, 60, df=3), weights)
+    order = rng.permutation(13)
+    change = np.eye(14)[np.r_[0, 1 + order]] * 10 ** rng.uniform(-6, 6, (14, 1))
+    changed = mixed(estimates, change).take(rng.permutation(60))
+    expected = models.bayes(at_level(estimates, level))[order]
+    np.testing.assert_allclose(models.bayes(at_level(changed, level)), expected, atol=1e-6)
+
+
+def test_a_reversed_north_star_reverses_every_score():
+    estimates = simulate(8, 60)
+    reverse = mixed(estimates, np.diag([-1.0, 1, 1, 1, 1, 1]))
+    np.testing.assert_allclose(models.bayes(reverse), -models.bayes(estimates), atol=1e-8)
+
+
+@pytest.mark.parametrize("count", [5, 100])
+def test_composites_score_the_same_as_columns_and_as_weights(count):
+    estimates = simulate(9, count)
+    columns = mixed(estimates, np.vstack([np.eye(6), averages()]))
+    stored = replace(estimates, weights=averages())
+    np.testing.assert_allclose(models.bayes(columns), models.bayes(stored), atol=1e-6)
+
+
+def test_composites_are_found_among_missing_cells_and_fill_them():
+    whole = mixed(simulate(10, 150), np.vstack([np.eye(6), averages()]))
+    holes = np.random.default_rng(0).random((150, 32)) < 0.3
+    holes[:, 0] = False
+    np.testing.assert_allclose(
+        models.bayes(with_holes(whole, holes)), models.bayes(whole), atol=2e-3
+    )
+
+
+def test_neither_large_means_nor_repeated_rows_look_like_composites():
+    estimates = simulate(11, 40)
+    effect, variance = estimates.effect, estimates.variance
+    assert len(find_base_metrics(effect + 1e6, variance)[0]) == 6
+    assert len(find_base_metrics(effect[[0, 1, 2] * 9], variance[:27])[0]) == 6
+
+
+def test_a_formula_that_few_experiments_can_test_is_not_believed():
+    estimates = mixed(simulate(11, 150), np.vstack([np.eye(6), averages()]))
+    effect = estimates.effect[:, 1:].copy()
+    effect[100:, -1] = effect[2:100, 1] = np.nan  # the last is seen with all its terms twice
+    base, _ = find_base_metrics(effect, estimates.variance[:, 1:])
+    assert list(base) == [0, 1, 2, 3, 4, 30]
+
+
+def test_a_cell_left_out_for_being_constant_is_not_filled_back_in():
+    weights = np.vstack([np.eye(6), [0, 1, 1, 0, 0, 0]])
+    estimates = simulate(11, 60)
+    estimates.effect[:9, 2] = estimates.covariance[:9, 2] = estimates.covariance[:9, :, 2] = 0
+    holes = np.outer(np.arange(60) < 9, np.arange(7) == 2)
+    prepared = prepare(with_holes(mixed(estimates, weights), holes))
+    assert np.nanmin(prepared.estimates.variance) > 1e-3
+
+
+def test_candidates_that_are_nearly_one_thing_keep_their_effect_scales():
+    rho = np.array([0.999, 0.999, 0.998, 0.998, 0.997])
+    estimates = simulate(17, 100, df=2, null=0.6, signal=(3, 3), rho=rho)
+    fit = fit_two_stage(estimates, models.Priors())
+    z = (estimates.effect - 0.2) / np.sqrt(estimates.variance)
+    clear = np.abs(z[:, 1:]).min(1) > 4
+    assert clear.sum() > 5
+    assert fit.candidates.scale[clear].min() > 5 * np.median(fit.candidates.scale)
+    assert fit.mean_rho().min() > 0.95
+
+
+def test_a_candidate_with_too_few_data_costs_only_itself_and_its_composites():
+    holes = np.zeros((80, 6), bool)
+    holes[2:, 3] = True
+    archive = labelled(with_holes(simulate(12, 80), holes))
+    pairs = pd.DataFrame([[1, 1, 0], [1, 0, 1]], ["m1+m2", "m1+m3"], ["m1", "m2", "m3"])
+    scores = pr.score(archive.with_composites(pairs), "bayes").to_pandas()
+    assert list(scores.index[scores.isna()]) == ["m3", "m1+m3"]
+
+
+@LEVELS
+def test_a_copy_of_the_north_star_comes_first(level):
+    estimates = mixed(simulate(13, 80), np.eye(6)[[0, 1, 2, 3, 0]])
+    assert models.bayes(at_level(estimates, level))[-1] > 0.95
+
+
+def test_one_wild_north_star_reading_barely_moves_the_scores():
+    estimates = simulate(14)
+    effect = estimates.effect.copy()
+    effect[0, 0] = 1e4
+    wild = models.bayes(replace(estimates, effect=effect))
+    np.testing.assert_allclose(wild, models.bayes(estimates), atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("world", "fewest", "most"),
+    [
+        ({}, 20, 20),
+        ({"signal": (0, 1.5)}, 0, 1),
+        ({"signal": (0, 0)}, 0, 1),
+        ({"rho": 0 * RHO}, 0, 1),
+    ],
+)
+def test_the_rule_lets_an_archive_rank_only_if_there_is_a_link(world, fewest, most):
+    verdicts = [models.verdict(simulate(seed, 150, **world)) for seed in range(20)]
+    assert fewest <= sum(verdict["can_rank"] for verdict in verdicts) <= most
+    assert all(verdict["can_rank"] != ("unresolved" in verdict["reason"]) for verdict in verdicts)
+
+
+def test_intervals_cover_the_truth():
+    covered = []
+    for seed in range(40):
+        covariance = models.true_effects(simulate(seed, 120, df=4), seed=seed).covariance
+        sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+        low, high = np.quantile(covariance[:, 0, 1:] / sd[:, 1:] / sd[:, :1], [0.05, 0.95], axis=0)
+        covered.append((low <= RHO) & (high >= RHO))
+    assert 0.82 <= np.mean(covered) <= 0.97
+
+
+def test_bayes_loads_no_jax():
+    script = "import sys, proxyrank.models as m; m.true_effects; assert 'jax' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(("level", "model"), [("full", "joint"), ("pairs", "pooled")])
+def test_nuts_agrees_with_bayes_and_learns_that_the_errors_mislead(level, model):
+    archive = labelled(at_level(simulate(15), level))
+    tree = pr.fit(archive, draws=400)
+    settings, posterior = models.settings_of(tree), tree["posterior"]
+    assert (settings["model"], settings["notes"]) == (model, [])
+    assert settings["verdict"]["can_rank"]
+    mean = posterior["rho"].mean(("chain", "draw"))
+    np.testing.assert_allclose(mean, pr.score(archive, "bayes"), atol=0.025)
+    assert posterior["error_slope"].quantile(0.95) < 0
+    assert float(posterior["north_star_sd"].mean()) == pytest.approx(0.7, abs=0.15)
+
+
+def test_prior_draws_ignore_the_hint_and_predictions_match_the_data():
+    archive = labelled(simulate(15))
+    tree = pr.fit(archive, draws=400, predictive=True, log_likelihood=True)
+    assert abs(tree["prior"]["rho"].mean(("chain", "draw"))).max() < 0.08
+    observed, drawn = (
+        tree["observed_data"]["north_star"],
+        tree["posterior_predictive"]["north_star"],
+    )
+    below = (drawn < observed).mean(("chain", "draw"))
+    assert ((below > 0.05) & (below < 0.95)).mean() == pytest.approx(0.9, abs=0.05)
+    sd = drawn.std(("chain", "draw"))
+    entropy = np.log(sd * np.sqrt(2 * np.pi * np.e)).mean().item()
+    assert float(tree["log_likelihood"]["north_star"].mean()) == pytest.approx(-entropy, abs=0.1)
+
+
+def test_with_variances_only_the_result_is_wider_and_says_why():
+    estimates = simulate(15)
+    known = pr.fit(labelled(estimates), draws=400)["posterior"]["rho"]
+    tree = pr.fit(labelled(at_level(estimates, "variances")), draws=400)
+    assert "rests on their prior" in models.settings_of(tree)["notes"][0]
+    assert "error_slope" not in tree["posterior"]
+    unknown = tree["posterior"]["rho"]
+    assert unknown.std(("chain", "draw")).mean() > known.std(("chain", "draw")).mean()
+
+
+def test_a_prior_can_be_overridden():
+    estimates = simulate(16, 30)
+    alike = models.Priors(slope_sd=1e-3, spread=1e-2, spread_log_sd=1e-2, direct=1e3)
+    assert np.ptp(models.bayes(estimates, alike)) < np.ptp(models.bayes(estimates)) / 2
