@@ -30,7 +30,8 @@ Slope = Callable[[Array], tuple[Array, Array]]
 class Sampler:
     """How to run NUTS. `warmup` and `draws` are counted per chain.
 
-    A run whose chains have not yet mixed goes on, `draws` at a time, for at most `rounds` in all.
+    There are at most `rounds` rounds of `draws`. After a divergence the draws begin again with half
+    the step size. Otherwise, a round is added while the chains have not mixed.
     """
 
     chains: int = 4
@@ -115,15 +116,16 @@ def sample(
         frame = Frame(frame.centre, frame.scale * stretch.reshape(-1, len(frame.scale)).T[:, None])
         states, _ = run([begin(u / stretch) for u in seen.z[:, -1]], half)
         step = _shared_step([state.adapt_state.step_size for state in states])
-        states = [s._replace(adapt_state=s.adapt_state._replace(step_size=step)) for s in states]
 
-        states, (draws, _) = run(states, sampler.draws)
+        states, (draws, _) = run(_stepping(states, step), sampler.draws)
         for _ in range(sampler.rounds - 1):
-            if mixed(draws):
+            diverged = draws.stats["diverging"].any()
+            if not diverged and mixed(draws):
                 break
             bar.total += sampler.draws
-            states, (more, _) = run(states, sampler.draws)
-            draws = _joined([draws, more])
+            step = _shared_step([step / 2]) if diverged else step
+            states, (more, _) = run(_stepping(states, step), sampler.draws)
+            draws = more if diverged else _joined([draws, more])
     return draws
 
 
@@ -177,6 +179,10 @@ def _shared_step(steps: Sequence[Array]) -> Array:
     step = np.exp(np.mean(np.log(steps)))
     count = 2 ** np.ceil(np.log2(1.1 * np.pi / step + 1)) - 1
     return np.asarray(min(step, 1.85 * np.pi / count))
+
+
+def _stepping(states: Sequence[HMCState], step: Array) -> list[HMCState]:
+    return [s._replace(adapt_state=s.adapt_state._replace(step_size=step)) for s in states]
 
 
 def _joined(pieces: Sequence[Any]) -> Any:

@@ -1,6 +1,7 @@
 """What a section of the page is made of. A plain string is a paragraph. All text is escaped."""
 
 import base64
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from io import BytesIO
@@ -52,9 +53,11 @@ class Picture:
     figure: Figure
 
     @styled
-    def png(self) -> str:
+    def svg(self) -> str:
         """The image in base 64."""
-        self.figure.savefig(image := BytesIO(), format="png", metadata={"Software": None})
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text
+            self.figure.savefig(image := BytesIO(), format="svg", metadata={"Date": None})
         return base64.b64encode(image.getvalue()).decode()
 
 

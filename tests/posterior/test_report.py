@@ -15,7 +15,7 @@ from proxyrank.cli import main
 from proxyrank.report import SECTIONS, plots, write_report
 from proxyrank.report.blocks import Bullets
 
-MARKUP = "<img src=x onerror=alert(1)> $a_{b$ & " + "a_very_long_name_" * 4
+MARKUP = "転換 <img src=x onerror=alert(1)> $a_{b$ & " + "a_very_long_name_" * 4
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 
 
@@ -104,14 +104,14 @@ def test_leaving_out_prefers_the_informative_candidate(posterior):
 
 
 def test_plots_of_many_candidates_show_the_leaders_and_leave_matplotlib_alone(posterior):
-    names = [f"metric_{i:03d}" for i in range(300)]
+    names = [f"checkout_conversion_rate_{i:03d}_seven_day_window_winsorized" for i in range(300)]
     rho = np.random.default_rng(0).normal(np.linspace(-0.9, 0.9, 300), 0.01, (2, 50, 300))
     draws = xr.Dataset({"rho": (("chain", "draw", "candidate"), rho)}, {"candidate": names})
     many = xr.DataTree.from_dict({"/": xr.Dataset(attrs=posterior.attrs), "posterior": draws})
     before = dict(mpl.rcParams)
     for picture in (plots.ranking.rank_probabilities(many), plots.ranking.forest(pr.rank(many))):
         labels = [label.get_text() for label in picture.axes[0].get_yticklabels()]
-        assert (labels[0], len(labels)) == ("metric_299", 30)
+        assert (labels[0], len(labels)) == ("…rate_299_seven…", 30)
         assert "30 of 300" in picture.axes[0].get_title()
     plots.checks.trace(posterior)
     assert not plt.get_fignums()

@@ -1,6 +1,7 @@
 """Checks of a posterior, drawn by ArviZ for the `most` leading candidates."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import arviz_plots as az
@@ -12,7 +13,7 @@ from arviz_base.labels import NoVarLabeller
 from matplotlib.figure import Figure
 
 from proxyrank.errors import InputError
-from proxyrank.report.plots.style import BLUE, INK, short, styled
+from proxyrank.report.plots.style import BLUE, INK, labels, styled
 from proxyrank.report.tables import leading
 from proxyrank.scoring import rank
 
@@ -69,7 +70,7 @@ def predictive_coverage(posterior: xr.DataTree) -> Figure:
 
 def model_comparison(comparison: pd.DataFrame) -> Figure:
     """The table of `models.compare_models`: each model's gap to the best, ± its standard error."""
-    gaps = comparison.assign(se=comparison["dse"]).rename(index=lambda name: short(name, 40))
+    gaps = comparison.assign(se=comparison["dse"]).set_axis(_model_labels(comparison.index))
     options = {"relative_scale": True, "visuals": {"title": False}}
     picture = _drawn(az.plot_compare, gaps, 1.2 + 0.3 * len(gaps), **options)
     picture.axes[0].set(
@@ -77,6 +78,13 @@ def model_comparison(comparison: pd.DataFrame) -> Figure:
         ylim=(0.5, len(gaps) + 0.5),
     )
     return picture
+
+
+def _model_labels(entries: Iterable[str]) -> list[str]:
+    """Shorten the candidates in names of the form `model: candidate`."""
+    parts = [entry.partition(": ") for entry in entries]
+    cut = iter(labels((candidate for *_, candidate in parts if candidate), 28))
+    return [model + colon + (next(cut) if candidate else "") for model, colon, candidate in parts]
 
 
 def _panels(plot: Callable[..., Any], posterior: xr.DataTree, most: int, **options: Any) -> Figure:
@@ -99,11 +107,9 @@ def _quantities(draws: xr.Dataset, names: list[str]) -> xr.Dataset:
     """ρ for the named candidates, then the shared parameters, along one dimension."""
     rho = draws["rho"].sel(candidate=names).transpose("candidate", ...).values
     shared = [name for name in SHARED if name in draws and "candidate" not in draws[name].dims]
-    labels = [f"ρ: {short(name, 28)}" for name in names]
-    # Names that differ only where they were cut must still be distinct labels.
-    labels = [label + " " * labels[:i].count(label) for i, label in enumerate(labels)]
+    titles = [f"ρ: {label}" for label in labels(names, 28)]
     values = np.stack([*rho, *(draws[name].values for name in shared)], -1)
-    coords = {"chain": draws["chain"], "draw": draws["draw"], "quantity": labels + shared}
+    coords = {"chain": draws["chain"], "draw": draws["draw"], "quantity": titles + shared}
     return xr.DataArray(values, coords).to_dataset(name="value")
 
 
@@ -130,6 +136,11 @@ def _need(posterior: xr.DataTree, group: str) -> None:
 @styled
 def _drawn(plot: Callable[..., Any], data: Any, height: float, **options: Any) -> Figure:
     size = {"figsize": (7, height), "figsize_units": "inches", "layout": "constrained"}
-    picture = plot(data, backend="matplotlib", figure_kwargs=size, **options).viz["figure"].item()
+    with warnings.catch_warnings():
+        # ArviZ takes a handful of experiments for a handful of draws.
+        warnings.filterwarnings("ignore", "Found chain dimension")
+        picture = (
+            plot(data, backend="matplotlib", figure_kwargs=size, **options).viz["figure"].item()
+        )
     plt.close(picture)  # pyplot lets go of it, and it can still be saved
     return picture

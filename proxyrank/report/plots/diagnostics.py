@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from proxyrank.ranking import ranks
-from proxyrank.report.plots.style import BLUE, GREY, INK, VERMILION, figure, short, styled
+from proxyrank.report.plots.style import BLUE, GREY, INK, VERMILION, figure, labels, short, styled
 from proxyrank.scoring import BASELINE
 
 Check = xr.Dataset | xr.DataTree
@@ -37,7 +37,7 @@ def reliability_ladder(reliability: Check) -> Figure:
     axes.axvline(0, color=GREY, linewidth=0.8)
     step = max(1, -(-len(rungs) // MOST_NAMES))
     named = (row - star.argmax() if star.any() else row) % step == 0
-    axes.set_yticks(row[named], [short(name) for name in rungs.index[named]], fontsize=8)
+    axes.set_yticks(row[named], labels(rungs.index[named]), fontsize=8)
     for label, is_star in zip(axes.get_yticklabels(), star[named], strict=True):
         label.set_fontweight("bold" if is_star else "normal")
     caveats = {
@@ -107,7 +107,7 @@ def held_out_rewards(comparison: Check, scheme: str = "random") -> Figure:
     order = np.argsort(np.nan_to_num(clean["gap"], nan=-np.inf))
     row = np.argsort(order)
     splits = int(found["splits"])
-    labels = [
+    names = [
         f"{name} (undefined in {count})" if count else name
         for name, count in zip(found["estimator"].values, clean["undefined"], strict=True)
     ]
@@ -123,7 +123,7 @@ def held_out_rewards(comparison: Check, scheme: str = "random") -> Figure:
     for axes in (rewards, gaps):
         axes.axvline(0, color=GREY, linewidth=0.8)
         axes.grid(axis="y")
-    rewards.set_yticks(row, labels, fontsize=9)
+    rewards.set_yticks(row, names, fontsize=9)
     rewards.set(xlabel="reward (rank correlation)", ylim=(-0.6, len(row) - 0.4))
     gaps.set_xlabel(f"paired gap to {BASELINE}")
     picture.suptitle(

@@ -8,7 +8,17 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from proxyrank import ranking as ranks
-from proxyrank.report.plots.style import BLUE, COLOURS, GREY, INK, MARKERS, figure, short, styled
+from proxyrank.report.plots.style import (
+    BLUE,
+    COLOURS,
+    GREY,
+    INK,
+    MARKERS,
+    figure,
+    labels,
+    short,
+    styled,
+)
 from proxyrank.report.tables import leading
 from proxyrank.report.wording import percent
 from proxyrank.scoring import rank
@@ -64,7 +74,7 @@ def forest(ranking: xr.Dataset, beside: xr.DataArray | None = None, most: int = 
 def _rows(ranking: xr.Dataset, names: list[str]) -> tuple[Figure, Axes]:
     picture = figure(7, 1.7 + 0.2 * len(names))
     axes = picture.subplots()
-    axes.set_yticks(range(len(names)), [short(name) for name in names], fontsize=9)
+    axes.set_yticks(range(len(names)), labels(names), fontsize=9)
     axes.set_ylim(len(names) - 0.5, -0.5)
     count = int(ranking["score"].count())
     remarks = {

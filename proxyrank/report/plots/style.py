@@ -1,5 +1,7 @@
 """One look for every plot, applied without changing the caller's matplotlib settings."""
 
+from collections.abc import Iterable
+from os.path import commonprefix
 from typing import Any
 
 import matplotlib as mpl
@@ -22,6 +24,8 @@ _SETTINGS: Any = {
     "grid.color": "#E6E8EB",
     "legend.frameon": False,
     "savefig.dpi": 150,
+    "svg.fonttype": "none",  # text stays text, in any script that the viewer has a font for
+    "svg.hashsalt": "proxyrank",
 }
 
 # A decorator for a function that draws.
@@ -35,7 +39,22 @@ def figure(width: float = 7, height: float = 4) -> Figure:
 
 def short(name: object, most: int = 32) -> str:
     """A user's name as a label: cut in the middle if long, and never read as mathematics."""
-    text = " ".join(str(name).split())
+    text = "".join(c if c.isprintable() else " " for c in str(name))
     if len(text) > most:
         text = f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
     return text.replace("$", r"\$")
+
+
+def labels(names: Iterable[object], most: int = 32) -> list[str]:
+    """`short` for names shown together. If it makes two alike, what all share goes first."""
+    texts = [str(name) for name in names]
+    if len({short(text, most) for text in texts}) < len(set(texts)):
+        head = _shared(texts)
+        tail = _shared([text[head:][::-1] for text in texts])
+        texts = ["…" * (head > 0) + t[head : len(t) - tail] + "…" * (tail > 0) for t in texts]
+    return [short(text, most) for text in texts]
+
+
+def _shared(texts: list[str]) -> int:
+    """How many characters all begin with, less a few that stay as context."""
+    return max(len(commonprefix(texts)) - 6, 0)  # noqa: RUF071
