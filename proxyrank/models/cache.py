@@ -10,6 +10,6 @@ def keep_compiled_models() -> None:
     This changes global JAX state, so the command line calls it and the library never does. A
     folder set in `JAX_COMPILATION_CACHE_DIR` is kept.
     """
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("proxyrank"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

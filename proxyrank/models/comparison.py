@@ -23,12 +23,13 @@ def compare_models(posteriors: Mapping[str, xr.DataTree]) -> pd.DataFrame:
         counts those whose importance weights are too uneven to trust.
     """
     densities = {}
+    observed = [tree["observed_data"].to_dataset() for tree in posteriors.values()]
     for name, tree in posteriors.items():
         if "log_likelihood" not in tree.children:
             raise InputError(f"{name!r} has no log-likelihood. Fit it with `log_likelihood=True`.")
-        if not tree["observed_data"].equals(next(iter(posteriors.values()))["observed_data"]):
+        if not observed[0].equals(tree["observed_data"].to_dataset()):
             raise InputError(f"{name!r} was fitted to other effects. Compare fits of one archive.")
-        density = tree["log_likelihood"]["north_star"]
+        density = tree["log_likelihood"].to_dataset()["north_star"]
         if "candidate" not in density.dims:
             densities[name] = density
             continue

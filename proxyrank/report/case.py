@@ -27,11 +27,10 @@ class Case:
     top: int = 5
 
     def __post_init__(self) -> None:
-        tree = self.posterior
-        fitted = tree["observed_data"]["north_star"], tree["constant_data"]["effect"]
-        same_names = fitted[1]["candidate"].values.tolist() == self.archive.candidates
-        effect = self.archive.estimates.expanded.effect
-        if not (same_names and np.array_equal(np.column_stack(fitted), effect, equal_nan=True)):
+        cells = self.posterior["constant_data"].to_dataset()
+        fitted = np.column_stack([self.posterior["observed_data"]["north_star"], cells["effect"]])
+        same = np.array_equal(fitted, self.archive.estimates.expanded.effect, equal_nan=True)
+        if not same or cells["candidate"].values.tolist() != self.archive.candidates:
             raise InputError("the posterior was fitted to another archive. Fit this one.")
 
     @cached_property

@@ -74,7 +74,7 @@ def model_comparison(comparison: pd.DataFrame) -> Figure:
     options = {"relative_scale": True, "visuals": {"title": False}}
     picture = _drawn(az.plot_compare, gaps, 1.2 + 0.3 * len(gaps), **options)
     picture.axes[0].set(
-        xlabel="log predictive density of left-out experiments, less the best model's",
+        xlabel="left-out log density, less the best",
         ylim=(0.5, len(gaps) + 0.5),
     )
     return picture
@@ -116,11 +116,11 @@ def _quantities(draws: xr.Dataset, names: list[str]) -> xr.Dataset:
 def _replications(posterior: xr.DataTree) -> xr.DataTree:
     """Measured and replicated north-star effects; from `bivariate`, given the leading candidate."""
     _need(posterior, "posterior_predictive")
-    replicated = posterior["posterior_predictive"]["north_star"]
+    replicated = posterior["posterior_predictive"].to_dataset()["north_star"]
     if "candidate" in replicated.dims:
         replicated = replicated.sel(candidate=leading(rank(posterior), 1)[0], drop=True)
     replicated = replicated.dropna("experiment")
-    measured = posterior["observed_data"]["north_star"].sel(experiment=replicated["experiment"])
+    measured = posterior["observed_data"].to_dataset()["north_star"].reindex_like(replicated)
     error = np.sqrt(posterior["constant_data"]["north_star_variance"])
     groups = {"posterior_predictive": replicated, "observed_data": measured}
     return xr.DataTree.from_dict(

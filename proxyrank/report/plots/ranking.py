@@ -32,7 +32,8 @@ def rank_probabilities(posterior: xr.DataTree, most: int = 30) -> Figure:
     """The probability that each candidate takes each place."""
     ranking = rank(posterior)
     names = leading(ranking, most)
-    chances = ranks.rank_probabilities(posterior["posterior"]["rho"]).sel(candidate=names)
+    rho = posterior["posterior"].to_dataset()["rho"]
+    chances = ranks.rank_probabilities(rho).sel(candidate=names)
     places = chances.sizes["rank"]
 
     picture, axes = _rows(ranking, names)
@@ -44,7 +45,7 @@ def rank_probabilities(posterior: xr.DataTree, most: int = 30) -> Figure:
             colour = "white" if norm(chance) > 0.6 else INK
             axes.text(place + 1, row, percent(chance), color=colour, ha="center", va="center")
     steps = MaxNLocator(10, integer=True, steps=[1, 2, 5, 10]).tick_values(1, places)
-    axes.set(xlabel="rank (1 is best)", xticks=[1, *steps[(steps > 1) & (steps <= places)]])
+    axes.set(xlabel="rank (1 is best)", xticks=[1, *(step for step in steps if 1 < step <= places)])
     ticks = MaxNLocator(4, steps=[1, 2, 5, 10])
     picture.colorbar(cells, label="probability", format=PercentFormatter(1), ticks=ticks, aspect=30)
     return picture
