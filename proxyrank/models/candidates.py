@@ -25,7 +25,7 @@ ROUNDS = 8
 
 # Matrix entries held at once, and the number of multiplications that calls for a progress bar.
 BLOCK_CELLS = 2**19
-LONG_WORK = 1e9
+LONG_WORK = 2e8
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Candidates:
 
 
 def fit_candidates(
-    effect: Array, errors: SamplingErrors, priors: Priors, *, progress: bool = False
+    effect: Array, errors: SamplingErrors, priors: Priors, *, progress: bool = True
 ) -> Candidates:
     """Fit to effects (experiment, base metric) in standard units."""
     fitted = _first_guess(effect, errors)

@@ -11,6 +11,7 @@ from proxyrank.models.convergence import convergence
 from proxyrank.models.north_star import Hint, north_star_model
 from proxyrank.models.nuts import Draws
 from proxyrank.models.posterior import DRAW, Fitted, Variables
+from proxyrank.models.preparation import Prepared
 from proxyrank.models.priors import Priors
 from proxyrank.models.ranking_rule import verdict_of
 from proxyrank.models.regression import student_narrowing
@@ -24,6 +25,10 @@ ERROR_DRAWS, ERROR_WORK = 500, 2e10
 VARIANCES_ONLY = (
     "The archive has no sampling covariances. The sampling-error correlations were fitted as "
     "unknowns, so the result rests on their prior, `Priors.error_scale`."
+)
+SOME_UNKNOWN = (
+    "{} of the candidates have no sampling covariance with the north star in any experiment. They "
+    "were given the mean sampling-error correlation of the others, and their results rest on that."
 )
 
 Sites = Mapping[str, Array]
@@ -42,7 +47,8 @@ def fit(estimates: Estimates, priors: Priors, sampler: Sampler, *, jointly: bool
         prior=lambda: _quantities(stages, sample_prior(north_star_model, args, sampler), prior),
         log_likelihood=lambda: _log_likelihood(stages, draws.sites),
         posterior_predictive=lambda: _predictive(stages, draws.sites, predictive),
-        notes=[VARIANCES_ONLY] * (stages.prepared.level == "variances"),
+        monitored=_monitored(draws),
+        notes=_notes(stages.prepared),
         verdict=verdict_of(stages),
     )
 
@@ -68,10 +74,20 @@ def _start(near: Approximation) -> dict[str, Array | float]:
     }
 
 
+def _monitored(draws: Draws) -> list[Array]:
+    """The sampled values. On ρ alone, the first stage's independent draws would flatter a chain."""
+    return [draws.sites[name] for name in ("b", "residual_sd", "trend")]
+
+
 def _mixed(draws: Draws) -> bool:
-    """Judged on the sampled values: the first stage's independent draws would flatter ρ."""
-    sites = [draws.sites[name] for name in ("b", "residual_sd", "trend")]
-    return convergence(sites, draws.stats["diverging"]).mixed
+    return convergence(_monitored(draws), draws.stats["diverging"]).mixed
+
+
+def _notes(prepared: Prepared) -> list[str]:
+    if prepared.level == "variances":
+        return [VARIANCES_ONLY]
+    unknown = np.isnan(prepared.estimates.north_star_covariance).all(0).sum()
+    return [SOME_UNKNOWN.format(unknown)] if unknown else []
 
 
 def _quantities(stages: TwoStage, sites: Sites, rng: np.random.Generator) -> Variables:

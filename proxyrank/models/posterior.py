@@ -29,6 +29,7 @@ class Fitted:
     prior: Callable[[], Variables]
     log_likelihood: Callable[[], Variables]
     posterior_predictive: Callable[[], Variables]
+    monitored: Sequence[Array] = ()  # draws that must have converged, besides those of `rho`
     notes: Sequence[str] = ()
     verdict: Mapping[str, Any] | None = None  # can_rank, reason, evidence
 

@@ -59,13 +59,12 @@ def _usable(estimates: Estimates) -> Array:
 def _base_metrics(estimates: Estimates, usable: Array, unit: Array) -> tuple[Array, Array]:
     effect, variance = estimates.effect[:, usable] / unit, estimates.variance[:, usable] / unit**2
     found = find_base_metrics(effect, variance)
-    complete = np.isfinite(effect).all(1)
-    few = 0 < complete.sum() < len(usable) + WITNESSES
-    if estimates.covariance is None or not few:
+    complete = np.flatnonzero(np.isfinite(effect).all(1))
+    if estimates.covariance is None or not 0 < len(complete) < len(found[0]) + WITNESSES:
         return found
     # Too few experiments to show the relations, but their sampling errors obey them too.
-    errors = mean_of_known(estimates.covariance[np.ix_(complete, usable, usable)], 0)
-    values, vectors = np.linalg.eigh(np.nan_to_num(errors) / np.outer(unit, unit))
+    total = np.nan_to_num(sum(estimates.covariance[k] for k in complete))[np.ix_(usable, usable)]
+    values, vectors = np.linalg.eigh(total / len(complete) / np.outer(unit, unit))
     rows = (vectors * np.sqrt(len(values) * np.abs(values))).T
     rows = np.vstack([effect[complete], rows])
     return min(found, find_base_metrics(rows, np.ones_like(rows)), key=lambda pair: len(pair[0]))

@@ -44,7 +44,7 @@ class TwoStage(NamedTuple):
 
 
 def fit_two_stage(
-    estimates: Estimates, priors: Priors, *, jointly: bool = True, progress: bool = False
+    estimates: Estimates, priors: Priors, *, jointly: bool = True, progress: bool = True
 ) -> TwoStage:
     """Fit one archive. Unless `jointly`, leave out the covariances between candidates."""
     prepared = prepare(estimates, jointly=jointly)
@@ -61,5 +61,6 @@ def bayes(estimates: Estimates, priors: Priors | None = None) -> Array:
     scores = np.full((*estimates.batch_shape, estimates.candidate_count), np.nan)
     for index in np.ndindex(estimates.batch_shape):
         if can_be_modelled(archive := estimates[index]):
-            scores[index] = fit_two_stage(archive, priors or Priors()).mean_rho()
+            fit = fit_two_stage(archive, priors or Priors())
+            scores[index] = fit.mean_rho()
     return scores
