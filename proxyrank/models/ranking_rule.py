@@ -26,22 +26,17 @@ def verdict_of(fit: TwoStage) -> dict[str, Any]:
     """An archive can rank if it favours some link with the north star over none, ten to one."""
     log10 = fit.log_bayes_factor() / np.log(10)
     can_rank = log10 >= np.log10(LEAST_BAYES_FACTOR)
-    if log10 > 3:
-        odds = "over 1,000 to 1"
-    elif log10 >= 0:
-        odds = f"{10**log10:.3g} to 1" if can_rank else f"only {np.floor(10**log10 * 10) / 10} to 1"
-    else:
-        odds = "less than evens"
+    odds = "over 1,000 to 1" if log10 > 3 else f"{np.floor(10 ** (log10 + 1)) / 10:g} to 1"
     if can_rank:
         reason = (
             "The candidates' true effects move with the north star's: the experiments favour that "
             f"over no link by {odds}."
         )
     else:
+        found = f"favour a link by only {odds}" if log10 >= 0 else "do not favour a link over none"
         reason = (
             "Whether any candidate's true effects move with the north star's is unresolved. The "
-            f"experiments favour a link over none by {odds}, and a ranking needs "
-            f"{LEAST_BAYES_FACTOR} to 1."
+            f"experiments {found}, and a ranking needs odds of {LEAST_BAYES_FACTOR} to 1."
         )
     evidence = {"log10_bayes_factor": log10, "least_bayes_factor": LEAST_BAYES_FACTOR}
     return {"can_rank": bool(can_rank), "reason": reason, "evidence": evidence}
