@@ -21,7 +21,7 @@ from proxyrank.diagnostics import resampling
 from proxyrank.diagnostics.holdout import MIN_PARENTS
 from proxyrank.diagnostics.needs import CannotRun, need_count, need_covariances
 from proxyrank.estimators import CRITICAL_Z
-from proxyrank.io.files import find_name
+from proxyrank.io.naming import find_name
 from proxyrank.progress import progress_bar
 from proxyrank.scoring import BASELINE, score_estimates
 

@@ -17,7 +17,7 @@ from proxyrank.decisions.proxy import Proxy, ProxyWarning
 from proxyrank.decisions.readings import Readings, outer
 from proxyrank.diagnostics.needs import CannotRun
 from proxyrank.errors import InputError, listing
-from proxyrank.io.files import find_name
+from proxyrank.io.naming import find_name
 from proxyrank.models.composites import TOLERANCE
 from proxyrank.models.effect_draws import TrueEffects, true_effects
 from proxyrank.models.preparation import can_be_modelled

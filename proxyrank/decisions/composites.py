@@ -16,7 +16,7 @@ from proxyrank.diagnostics.needs import CannotRun
 from proxyrank.errors import InputError
 from proxyrank.estimators import CRITICAL_Z
 from proxyrank.estimators.blocks import MEMORY_CELLS, blocks
-from proxyrank.io.files import find_name
+from proxyrank.io.naming import find_name
 from proxyrank.models.preparation import can_be_modelled, prepare
 from proxyrank.models.ranking_rule import verdict
 from proxyrank.models.two_stage import bayes

@@ -5,7 +5,7 @@ import pandas as pd
 
 from proxyrank.archive import Exclusion
 from proxyrank.errors import InputError, listing
-from proxyrank.io import entries, files, roles, spreads
+from proxyrank.io import entries, naming, roles, spreads
 from proxyrank.io.contrast import Arm, compare
 
 
@@ -14,7 +14,7 @@ def beside_control(
 ) -> tuple[pd.DataFrame, list[Exclusion]]:
     """Give each treatment's row the numbers of its control, as `control_mean` and so on."""
     arms = list(rows["arm"].unique())
-    if control is None and files.match_name("control", arms) is None:
+    if control is None and naming.match_name("control", arms) is None:
         raise InputError(
             f"{where} does not show which arm is the control. Name one of {listing(arms)} with "
             "`--control`, in Python `control=`."

@@ -7,7 +7,7 @@ import pandas as pd
 
 from proxyrank.archive import Archive, Array
 from proxyrank.errors import InputError, listing
-from proxyrank.io import files, tables
+from proxyrank.io import naming, tables
 from proxyrank.io.saved import rebuilt
 from proxyrank.storage import StrPath
 
@@ -29,7 +29,10 @@ def borrow_correlation(
             before `lower_is_better` changed any sign.
     """
     if archive.level != "variances":
-        raise InputError("this archive has its own sampling covariances. Borrow none.")
+        raise InputError(
+            "this archive has its own sampling covariances, so none need be borrowed or swept. "
+            "Rank it as it is."
+        )
     metrics = archive.data["metric"].values.tolist()
     variance = archive.data["variance"].values
     flipped = np.isin(metrics, archive.settings.get("lower_is_better", []))
@@ -57,8 +60,8 @@ def _read_matrix(source: pd.DataFrame | StrPath, metrics: list[str]) -> Array:
         source = source.rename_axis("name of the metric")
     table = tables.read_table(source)
     where, labels = table.attrs["source"], table.iloc[:, 0].tolist()
-    rows = [labels.index(files.find_name(name, labels, "row", where)) for name in metrics]
-    columns = [files.find_name(name, list(table), "column", where) for name in metrics]
+    rows = [labels.index(naming.find_name(name, labels, "row", where)) for name in metrics]
+    columns = [naming.find_name(name, list(table), "column", where) for name in metrics]
     matrix = np.column_stack([tables.numbers(table, column)[rows] for column in columns])
     matrix = np.where(np.isnan(matrix), matrix.T, matrix)
     sound = (np.abs(matrix) <= 1 + ROUNDING) & (np.abs(matrix - matrix.T) <= ROUNDING)

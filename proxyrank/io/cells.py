@@ -56,13 +56,12 @@ def decimal_mark(cells: pa.Array) -> str | None:
     return None if point == comma else "." if point > comma else ","
 
 
-def mostly_numbers(cells: pa.Array) -> bool:
-    """Whether at least half of the filled cells are numbers or truth values."""
-    bare = _bare(cells.drop_null().cast(pa.large_string()))
-    bare = bare.filter(pc.invert(pc.is_in(bare, pa.array(MISSING))))
-    numbers = pc.or_(_is_number(bare, "."), _is_number(bare, ","))
-    numbers = pc.or_(numbers, pc.is_in(bare, pa.array(list(TRUTH_VALUES))))
-    return 2 * numbers.true_count >= len(bare)
+def is_numeric(column: pa.Array) -> bool:
+    """Whether a sampled column holds numbers, perhaps written as text."""
+    if is_text(column):
+        return len(column) > 0 and _mostly_numbers(column)
+    kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    return any(is_kind(column.type) for is_kind in (*kinds, pa.types.is_null))
 
 
 def to_numbers(cells: pa.Array, mark: str | None = ".") -> Array:
@@ -107,6 +106,15 @@ def to_times(cells: pd.Series) -> pd.Series:
     for position in np.flatnonzero(faulty)[:1]:
         raise CellError(f"{cells.iloc[position]!r} {fault}. Write dates as 2026-03-31.", position)
     return whole[0]
+
+
+def _mostly_numbers(cells: pa.Array) -> bool:
+    """Whether at least half of the filled cells are numbers or truth values."""
+    bare = _bare(cells.drop_null().cast(pa.large_string()))
+    bare = bare.filter(pc.invert(pc.is_in(bare, pa.array(MISSING))))
+    numbers = pc.or_(_is_number(bare, "."), _is_number(bare, ","))
+    numbers = pc.or_(numbers, pc.is_in(bare, pa.array(list(TRUTH_VALUES))))
+    return 2 * numbers.true_count >= len(bare)
 
 
 def _written(value: object) -> str | None:

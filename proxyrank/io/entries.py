@@ -8,7 +8,7 @@ import pandas as pd
 
 from proxyrank.archive import Array, Exclusion
 from proxyrank.errors import InputError, listing
-from proxyrank.io.files import find_name, match_label
+from proxyrank.io.naming import find_name, match_label
 
 MAX_CELLS = 200_000_000  # numbers in an archive's largest array: 1.6 GB
 

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from proxyrank.errors import InputError, listing
-from proxyrank.io import cells, files, tables
+from proxyrank.io import cells, files, naming, tables
 
 LABELS = ("experiment", "arm", "metric", "domain", "snapshot")
 EFFECT_SPREADS = ("variance", "se", "statistic", "lower", "upper")
@@ -52,8 +52,8 @@ def refuse(rows: pd.DataFrame, faulty: pd.Series, role: str, fault: str) -> None
 def _filtered(table: pd.DataFrame, where: Mapping[str, Any]) -> pd.DataFrame:
     source = table.attrs["source"]
     for name, value in where.items():
-        column = table[files.find_name(name, list(table), "column", source)]
-        table = table[column == files.find_name(str(value), list(column.unique()), name, source)]
+        column = table[naming.find_name(name, list(table), "column", source)]
+        table = table[column == naming.find_name(str(value), list(column.unique()), name, source)]
     return table
 
 
@@ -79,7 +79,7 @@ def _find_columns(
 ) -> dict[str, str]:
     """Mapped columns, then those that bear a role's name and that the mapping leaves room for."""
     found = {
-        role: files.find_name(name, header, "column", source) for role, name in columns.items()
+        role: naming.find_name(name, header, "column", source) for role, name in columns.items()
     }
     free = [name for name in header if name not in found.values()]
     spreads = {*EFFECT_SPREADS, *ARM_SPREADS}
@@ -87,7 +87,8 @@ def _find_columns(
     if {"lower", "upper"} & {*columns}:
         overruled = spreads - {"lower", "upper"}
     for role in [role for role in ROLES if role not in {*columns, *overruled}]:
-        if name := files.match_name(role, free) or files.match_name(SYNONYMS.get(role, role), free):
+        synonym = SYNONYMS.get(role, role)
+        if name := naming.match_name(role, free) or naming.match_name(synonym, free):
             found[role] = name
 
     per_arm = "mean" in columns or ("mean" in found and "effect" not in found)

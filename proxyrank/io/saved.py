@@ -4,7 +4,7 @@ from typing import Any
 
 from proxyrank.archive import Archive, Exclusion
 from proxyrank.errors import InputError, listing
-from proxyrank.io.files import find_name
+from proxyrank.io.naming import find_name
 from proxyrank.storage import StrPath
 
 

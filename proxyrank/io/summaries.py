@@ -10,7 +10,7 @@ import pandas as pd
 from proxyrank.archive import Archive, Array, Exclusion
 from proxyrank.archive.checks import CovarianceError
 from proxyrank.errors import InputError, listing
-from proxyrank.io import arm_means, entries, files, roles, snapshots, spreads
+from proxyrank.io import arm_means, entries, naming, roles, snapshots, spreads
 from proxyrank.io.saved import reopen
 from proxyrank.storage import StrPath
 
@@ -72,7 +72,7 @@ def read_archive(
                 "Leave them out, or map the 'mean' column."
             )
         rows = rows.assign(variance=spreads.effect_variance(rows, confidence))
-    if need_north_star or north_star is None or files.match_name(north_star, set(rows["metric"])):
+    if need_north_star or north_star is None or naming.match_name(north_star, set(rows["metric"])):
         north_star = _find_north_star(rows, north_star, name)
     if row_per_arm:
         rows, unpaired = arm_means.beside_control(rows, control, name)
@@ -96,13 +96,13 @@ def _find_north_star(rows: pd.DataFrame, wanted: str | None, where: str) -> str:
     possible = own.groupby(rows["metric"]).all()
     shown = list(possible.index[possible])
     if wanted is None:
-        if found := shown[0] if len(shown) == 1 else files.match_name("north_star", metrics):
+        if found := shown[0] if len(shown) == 1 else naming.match_name("north_star", metrics):
             return found
         raise InputError(
             f"{where} does not show which metric is the north star. Name one of "
             f"{listing(metrics)} with `--north-star`, in Python `north_star=`."
         )
-    if (found := files.match_name(str(wanted), metrics)) is None:
+    if (found := naming.match_name(str(wanted), metrics)) is None:
         raise InputError(
             f"{where}: the north star {wanted!r} is not among the metrics. Choose one of "
             f"{listing(metrics, 20)}."

@@ -14,7 +14,7 @@ from python_calamine import CalamineError
 
 from proxyrank.archive import Array
 from proxyrank.errors import InputError, listing
-from proxyrank.io import cells, files
+from proxyrank.io import cells, files, layouts, naming
 from proxyrank.storage import StrPath
 
 MAX_BYTES = 256 * 2**20
@@ -42,7 +42,7 @@ def read_table(source: StrPath | pd.DataFrame, names: Iterable[str] = ()) -> pd.
     table = table.set_axis(header, axis=1).loc[filled.any(axis=1), kept]
     if table.empty:
         raise InputError(f"{table.attrs['source']} has no rows below its header. Add some.")
-    return table.rename(columns={files.match_name(name, table.columns): name for name in names})
+    return table.rename(columns={naming.match_name(name, table.columns): name for name in names})
 
 
 def place(table: pd.DataFrame, line: int) -> str:
@@ -102,7 +102,7 @@ def _from_file(path: Path) -> pd.DataFrame:
 
 def _from_frame(frame: pd.DataFrame, source: str) -> pd.DataFrame:
     typed = to_arrow(frame)
-    files.check_header(typed.column_names, source)
+    layouts.check_header(typed.column_names, source)
     text = {
         name: cells.to_text(column.combine_chunks()).to_pandas()
         for name, column in zip(typed.column_names, typed.columns, strict=True)
@@ -123,17 +123,17 @@ def _from_spreadsheet(path: Path) -> pd.DataFrame:
     if len(tables) > 1:
         raise InputError(f"{path} has tables on sheets {listing(tables)}. Save one on its own.")
     sheet = next(iter((tables or sheets).values()))
-    sample = sheet.head(files.SAMPLE_LINES).to_numpy().tolist() or [[]]
-    top = files.header_position(sample)
+    sample = sheet.head(layouts.SAMPLE_LINES).to_numpy().tolist() or [[]]
+    top = layouts.header_position(sample)
     header = [name.strip() for name in sample[top]]
-    files.check_header(header, str(path))
+    layouts.check_header(header, str(path))
     sheet.index = pd.RangeIndex(1, len(sheet) + 1, name="row")
-    decimal = files.file_decimal_mark(sample[top + 1 :])
+    decimal = layouts.file_decimal_mark(sample[top + 1 :])
     return _tidy(sheet.iloc[top + 1 :], header, source=str(path), decimal=decimal)
 
 
 def _from_csv(path: Path) -> pd.DataFrame:
-    layout = files.sniff(path)
+    layout = layouts.sniff(path)
     with pa.input_stream(path) as stream:
         content = stream.read(MAX_BYTES + 1)
     _check_size(path, len(content), MAX_BYTES, "bytes")

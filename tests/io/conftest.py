@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from proxyrank.io.units import local, sources
+from proxyrank.io.units import local
+from proxyrank.io.units.sources import pieces, text
 
 
 @pytest.fixture
@@ -27,8 +28,8 @@ def units():
 @pytest.fixture
 def small_batches(monkeypatch):
     """Make small inputs take the paths that large ones do."""
-    monkeypatch.setattr(sources, "BATCH_ROWS", 173)
-    monkeypatch.setattr(sources, "CSV_BLOCK_BYTES", 8192)
+    monkeypatch.setattr(pieces, "BATCH_ROWS", 173)
+    monkeypatch.setattr(text, "CSV_BLOCK_BYTES", 8192)
     monkeypatch.setattr(local, "SHARD_CELLS", 3000)
 
 

@@ -244,7 +244,7 @@ def test_attributes_are_carried(units, small_batches, tmp_path):
     ("options", "message"),
     [
         ({"north_star": "proft"}, "'proft' is not among the metrics. Choose one of 'profit'"),
-        ({"arm": "group"}, "no column 'group'. Choose one of"),
+        ({"arm": "group"}, "no column 'group'. Name the arm's column"),
         ({"control": "A"}, "no arm 'A'. Name the control among 'control', 'new'"),
         ({"metrics": ["clicks"]}, "no metric 'clicks'"),
         ({"folds": 0}, "from 1 to 100"),

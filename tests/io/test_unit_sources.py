@@ -58,6 +58,11 @@ def csv_with_line_breaks_in_cells(units, folder):
     return folder / "units.csv"
 
 
+def csv_with_ids_as_decimals(units, folder):
+    units.astype({"customer": float}).to_csv(folder / "units.csv", index=False)
+    return folder / "units.csv"
+
+
 def csv_with_stray_quotes(units, folder):
     text = units.assign(disk="none").to_csv(index=False, lineterminator="\r")
     (folder / "units.csv").write_bytes(text.replace("none", '5"', 3).encode())
@@ -92,7 +97,7 @@ def pattern(units, folder):
 
 SINGLE = [arrow, csv, csv_with_line_breaks_in_cells, csv_from_a_german_spreadsheet, xlsx, parquet]
 OTHERS = [shuffled, partitions, pattern, untidy_labels]
-OTHERS += [csv_with_stray_quotes, csv_with_late_words_for_gaps]
+OTHERS += [csv_with_stray_quotes, csv_with_late_words_for_gaps, csv_with_ids_as_decimals]
 
 
 @pytest.mark.parametrize("store", SINGLE + OTHERS)
@@ -116,6 +121,16 @@ def test_without_ids_each_row_is_a_unit(units, store, tmp_path, assert_same, req
 def test_a_text_column_is_no_metric(units, store, tmp_path):
     archive = pr.summarize(store(units[:300].assign(country="FR"), tmp_path), **OPTIONS)
     assert archive.exclusions["metric"].tolist() == ["country"]
+
+
+def test_an_id_column_is_a_metric_only_on_request(units):
+    units = units.rename(columns={"customer": "customerId", "orders": "paid"}).assign(store_id=1.0)
+    archive = pr.summarize(units, north_star="profit")
+    assert archive.candidates == ["paid", "visits"]
+    assert archive.exclusions["metric"].tolist() == ["customerId", "store_id"]
+    assert "Repeated units: not checked" in archive.settings["integrity"][-1]
+    asked = pr.summarize(units, north_star="profit", metrics=["customerId"])
+    assert asked.candidates == ["customerId"]
 
 
 def test_a_fold_is_the_archive_of_its_own_units(units):

@@ -30,6 +30,7 @@ class Analysis:
     metrics: Metrics
     signs: Array
     clustered: bool
+    has_ids: bool
     relative: bool
     min_units: int
     max_effect: float | None
@@ -77,6 +78,8 @@ def assemble(
     for name, values in tally.attributes().items():
         attributes[name] = values[parents].to_numpy(None if name == "date" else str)
     findings = integrity.findings(ratio_p, gap[kept], attrition_p[kept], [names[k] for k in kept])
+    if not analysis.has_ids:
+        findings.append(integrity.WITHOUT_IDS)
     archive = Archive.from_arrays(
         effect[kept],
         contrast.covariance[kept],

@@ -75,6 +75,5 @@ class ClusterReducer:
                 "with ids that differ between arms."
             )
         mean, weight = grouped_mean(lines.mean, lines.weight, codes, len(keys))
-        return _Clusters(keys, lines.arm[last], lines.hashes[last], mean, weight), to_text(
-            names.take(last)
-        )
+        merged = _Clusters(keys, lines.arm[last], lines.hashes[last], mean, weight)
+        return merged, to_text(names.take(last))

@@ -11,10 +11,14 @@ from proxyrank.archive import Array
 from proxyrank.errors import InputError, listing
 from proxyrank.io import tables
 from proxyrank.io.contrast import Arm, compare
-from proxyrank.io.files import find_name, match_label
+from proxyrank.io.naming import find_name, match_label
 from proxyrank.storage import StrPath
 
 THRESHOLD = 0.001  # the p-value below which a check fails
+WITHOUT_IDS = (
+    "Repeated units: not checked, for want of unit ids. Each row was taken as a randomised unit; "
+    "if one has several rows, name its column as the cluster."
+)
 
 Allocation = str | Mapping[Any, float] | Mapping[Any, Mapping[Any, float]]
 

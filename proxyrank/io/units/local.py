@@ -19,10 +19,11 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from proxyrank.errors import InputError
-from proxyrank.io import files
+from proxyrank.io import cells, naming
 from proxyrank.io.units import hashing, sources
 from proxyrank.io.units.plan import Header, Labels
 from proxyrank.io.units.rows import Batch, Rows, parse
+from proxyrank.io.units.sources.pieces import Piece
 from proxyrank.io.units.tasks import Task
 from proxyrank.progress import progress_bar
 
@@ -39,9 +40,9 @@ class LocalEngine:
         self.spellings: list[dict[str, str]] = []
         for sample in (part.sample for part in self.sources):
             earlier = [name for name in numeric if name not in sample.schema.names]
-            spelling = {files.match_name(own, earlier) or own: own for own in sample.schema.names}
+            spelling = {naming.match_name(own, earlier) or own: own for own in sample.schema.names}
             for name, own in spelling.items():
-                numeric[name] = numeric.get(name) or sources.is_numeric(sample[own])
+                numeric[name] = numeric.get(name) or cells.is_numeric(sample[own])
             self.spellings.append(spelling)
         self.header = Header(
             "the DataFrame" if in_memory else str(source),
@@ -90,12 +91,12 @@ class LocalEngine:
     def _scan(self, labels: Labels, columns: list[str], use: Callable[[int, Rows], None]) -> None:
         """Deal pieces to the threads in turn, so that every run adds in the same order."""
 
-        def work(thread: int, piece: sources.Piece, spelling: dict[str, str]) -> float:
+        def work(thread: int, piece: Piece, spelling: dict[str, str]) -> float:
             for batch in piece.batches:
                 use(thread, parse(_conformed(batch, spelling, labels, columns), labels, columns))
             return piece.size
 
-        def pieces() -> Iterator[tuple[sources.Piece, dict[str, str]]]:
+        def pieces() -> Iterator[tuple[Piece, dict[str, str]]]:
             for part, (source, spelling) in enumerate(
                 zip(self.sources, self.spellings, strict=True)
             ):

@@ -10,7 +10,7 @@ import pandas as pd
 
 from proxyrank.archive import Array
 from proxyrank.errors import InputError
-from proxyrank.io import entries, files, tables
+from proxyrank.io import entries, files, naming, tables
 from proxyrank.io.units.moments import Moments
 from proxyrank.io.units.plan import Header, Labels, Term
 from proxyrank.io.units.tally import Tally
@@ -48,7 +48,7 @@ class MomentsTable(NamedTuple):
 
 
 def holds_moments(header: Header) -> bool:
-    return all(files.match_name(name, header.columns) for name in PAIR)
+    return all(naming.match_name(name, header.columns) for name in PAIR)
 
 
 def read_moments(source: Any, header: Header, labels: Labels) -> MomentsTable:
@@ -102,7 +102,7 @@ def _read_rows(source: Any, labels: Labels) -> pd.DataFrame:
     rows = pd.DataFrame({role: table[header.find(name)] for role, name in text.items()})
     rows["place"] = [tables.place(table, line) for line in table.index]
     _refuse(rows, (rows == "").any(axis=1), "lacks its experiment, arm or a metric. Fill it in.")
-    rows["fold"] = table.get(files.match_name("fold", header.columns), "")
+    rows["fold"] = table.get(naming.match_name("fold", header.columns), "")
     for name, column in labels.attributes.items():
         rows[f"attribute {name}"] = table[header.find(column)]
     for name in NUMBERS:

@@ -1,15 +1,17 @@
 """What to read from unit-level rows, and which means to take, with every name checked."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from proxyrank.archive import Exclusion
 from proxyrank.errors import InputError, listing
-from proxyrank.io.files import find_name, match_name
+from proxyrank.io.naming import find_name, match_name
 
 USUAL_ATTRIBUTES = ("date", "domain")
 TAKEN_NAMES = ("experiment", "metric", "other_metric", "arm", "parent", "fold", "composite")
+ID_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$")  # id, user_id, userId
 
 
 class Header(NamedTuple):
@@ -70,7 +72,14 @@ def find_labels(
     attributes: Sequence[str] | Mapping[str, str] | None,
 ) -> Labels:
     randomised = cluster or unit
-    roles = [header.find(name) for name in (experiment, arm, randomised) if name is not None]
+    given = {"experiment": experiment, "arm": arm, "cluster" if cluster else "unit": randomised}
+    for role, name in given.items():
+        if name is not None and not match_name(str(name), header.columns):
+            raise InputError(
+                f"{header.where} has no column {name!r}. Name the {role}'s column with `--{role}`, "
+                f"in Python `{role}=`: one of {listing(header.columns, 50)}."
+            )
+    roles = [header.find(name) for name in given.values() if name is not None]
     if len(set(roles)) < len(roles):
         raise InputError(f"{listing(roles)} must be different columns. Name each role's own.")
     if attributes is None:
@@ -92,7 +101,7 @@ def find_metrics(
     covariates: Mapping[str, str],
     labels: Sequence[str],
 ) -> Metrics:
-    """Without a list of metrics, take every numeric column that has no other role."""
+    """Without a list of metrics, take every numeric column that is no id and has no other role."""
     quotients = {name: _quotient(header, name, parts) for name, parts in ratios.items()}
     known = [name for name in header.columns if name not in labels] + list(quotients)
 
@@ -108,10 +117,8 @@ def find_metrics(
     unused = [name for name in known if name not in {*adjusted.values(), *quotients, star}]
     skipped = []
     if metrics is None:
-        metrics = [name for name in unused if name in header.numeric]
-        skipped = [
-            Exclusion("", n, "the column is not numeric") for n in unused if n not in metrics
-        ]
+        skipped = [Exclusion("", n, why) for n in unused if (why := _why_no_metric(n, header))]
+        metrics = [name for name in unused if not _why_no_metric(name, header)]
     extra = [name for name in quotients if name not in adjusted.values()]
     names = list(dict.fromkeys([star, *map(find, as_list(metrics)), *extra]))
     for metric, covariate in adjusted.items():
@@ -134,6 +141,14 @@ def find_metrics(
 
 def as_list(names: Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
+
+
+def _why_no_metric(name: str, header: Header) -> str:
+    if name not in header.numeric:
+        return "the column is not numeric"
+    if ID_NAME.search(name):
+        return "the column is named as an id; give it as the unit, or list it among the metrics"
+    return ""
 
 
 def _quotient(header: Header, name: str, parts: Sequence[str]) -> Term:

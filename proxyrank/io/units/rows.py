@@ -77,7 +77,7 @@ def parse(batch: Batch, labels: Labels, columns: Sequence[str]) -> Rows:
     else:
         units = table[labels.unit]
         if units.null_count or not pa.types.is_integer(units.type):
-            units = _text(units)
+            units = _ids(units)
             for row in np.flatnonzero(np.asarray(pc.equal(units, "")) & assigned[codes])[:1]:
                 raise InputError(
                     f"{batch.origin} {batch.lines[row]} has no {labels.unit!r}. Fill in the "
@@ -123,6 +123,14 @@ def _may_be_huge(column: Array) -> bool:
 
 def _text(column: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(cells.to_text(column).fill_null(""))
+
+
+def _ids(column: pa.Array) -> pa.Array:
+    """Ids as text. One gap in a column of integers makes pandas write all the rest as 1000.0."""
+    ids = _text(column)
+    if not pc.ends_with(ids, ".0").true_count:
+        return ids
+    return pc.replace_substring_regex(ids, r"^(-?\d+)\.0$", r"\1")
 
 
 def _numbers(batch: Batch, name: str) -> Array:

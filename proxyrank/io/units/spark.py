@@ -11,10 +11,10 @@ from pyspark import TaskContext
 from pyspark.sql import Column, DataFrame, functions, types
 
 from proxyrank.errors import InputError
-from proxyrank.io import files
+from proxyrank.io import layouts
 from proxyrank.io.units.plan import Header, Labels
 from proxyrank.io.units.rows import Batch, parse
-from proxyrank.io.units.sources import batch_rows, whole
+from proxyrank.io.units.sources.pieces import batch_rows, whole
 from proxyrank.io.units.tasks import Task
 
 MERGERS = 8  # executors merge the partitions' results down to this many
@@ -23,7 +23,7 @@ MERGERS = 8  # executors merge the partitions' results down to this many
 class SparkEngine:
     def __init__(self, frame: DataFrame) -> None:
         self.frame = frame
-        files.check_header(frame.columns, where := "the Spark DataFrame")
+        layouts.check_header(frame.columns, where := "the Spark DataFrame")
         kinds = (types.NumericType, types.BooleanType)
         numeric = [field.name for field in frame.schema if isinstance(field.dataType, kinds)]
         self.header = Header(where, frame.columns, numeric)
@@ -34,7 +34,8 @@ class SparkEngine:
 
     def run_by_unit(self, labels: Labels, task: Task, columns: list[str]) -> Any:
         """As `run`, but a unit's rows all reach one copy of the task."""
-        keys = [functions.trim(_column(name)) for name in (labels.experiment, labels.unit) if name]
+        spelled = [functions.trim(_column(n)) for n in (labels.experiment, labels.unit) if n]
+        keys = [functions.regexp_replace(key, r"\.0$", "") for key in spelled]  # 7.0 is the id 7
         return _run(self.frame.repartition(*keys), labels, task, columns)
 
 

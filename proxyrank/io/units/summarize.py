@@ -6,7 +6,7 @@ from typing import Any
 
 from proxyrank.archive import Archive
 from proxyrank.errors import InputError
-from proxyrank.io import entries, files
+from proxyrank.io import entries, naming
 from proxyrank.io.contrast import MIN_UNITS
 from proxyrank.io.units import plan, winsorizing
 from proxyrank.io.units.assembly import Analysis, assemble
@@ -58,7 +58,8 @@ def summarize(
         control: The control arm's label. Every other arm is compared with it.
         north_star: The metric that the others should track.
         unit: The column of unit ids, which decide the folds. Without it, a row's position does.
-        metrics: The candidates. By default, every numeric column that has no other role.
+        metrics: The candidates. By default, every numeric column that has no other role and is
+            not named as an id.
         cluster: The column that was randomised, if each of its values has several rows.
         ratios: More metrics, as `{"orders/visit": ("orders", "visits")}`.
         covariates: A pre-experiment column for some metrics, to lessen their noise (CUPED).
@@ -88,18 +89,14 @@ def summarize(
                 f"{header.where} holds moments, and a unit, cluster, cap or salt applies to rows. "
                 "Leave those options out."
             )
-        table = read_moments(
-            source if isinstance(engine, LocalEngine) else source.toPandas(), header, labels
-        )
-        header, folds, taken = (
-            plan.Header(header.where, table.metrics, table.metrics),
-            table.folds,
-            [],
-        )
+        local = source if isinstance(engine, LocalEngine) else source.toPandas()
+        table = read_moments(local, header, labels)
+        header = plan.Header(header.where, table.metrics, table.metrics)
+        folds, taken = table.folds, []
     found = plan.find_metrics(header, north_star, metrics, ratios or {}, covariates or {}, taken)
     signs = entries.directions(found.names, lower_is_better, header.where)
     quantiles = {
-        files.find_name(name, found.columns, "metric", header.where): (
+        naming.find_name(name, found.columns, "metric", header.where): (
             winsorizing.quantile_range(name, given)
         )
         for name, given in (winsorize or {}).items()
@@ -123,7 +120,15 @@ def summarize(
         "salt": str(salt),
     }
     analysis = Analysis(
-        control, found, signs, labels.clustered, relative, min_units, max_effect, allocation
+        control=control,
+        metrics=found,
+        signs=signs,
+        clustered=labels.clustered,
+        has_ids=labels.unit is not None,
+        relative=relative,
+        min_units=min_units,
+        max_effect=max_effect,
+        allocation=allocation,
     )
     return assemble(moments, tally, analysis, settings, header.where)
 
