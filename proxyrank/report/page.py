@@ -74,7 +74,7 @@ def _first_screen(case: Case) -> dict[str, Any]:
 
 def _prose(text: str) -> Markup:
     """Escaped text, in which `a name` is set as code."""
-    return Markup(re.sub(r"`([\w .=-]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([\w .=-]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _worked_out(sections: Mapping[str, Section], case: Case) -> Iterator[tuple[str, list[Block]]]:

@@ -110,7 +110,9 @@ def error_slope(ranking: xr.Dataset) -> list[str]:
         f"The learned slope on the sampling-error correlation is {mean:z.2f} "
         f"(90% interval {lower:z.2f} to {upper:z.2f})"
     )
-    if lower <= 0 <= upper or not ranking["can_rank"]:
+    if not ranking["can_rank"]:
+        return [f"{figure}. It supports no conclusion while the archive cannot rank."]
+    if lower <= 0 <= upper:
         return [f"{figure}: whether shared sampling error points to good proxies is unresolved."]
     return [
         f"{figure}: here, candidates that share more sampling error with the north star tend to "

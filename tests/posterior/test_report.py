@@ -66,12 +66,12 @@ def test_page_in_a_browser_is_offline_and_fits_laptop_and_phone(report):
 
 
 def test_page_that_cannot_tell_has_no_shortlist_and_takes_a_new_section(hopeless, tmp_path):
-    sections = {"Mine": lambda case: ["a paragraph", Bullets(case.archive.candidates)]}
+    sections = {"Mine": lambda case: ["a `name` & <i>", Bullets(case.archive.candidates)]}
     write_report(hopeless, tmp_path / "a.html", sections=sections, model="bivariate")
     first_screen, rest = (tmp_path / "a.html").read_text(encoding="utf-8").split("</header>")
     assert "Cannot tell" in first_screen
     assert "Shortlist" not in first_screen
-    assert "<p>a paragraph</p>" in rest
+    assert "<p>a <code>name</code> &amp; &lt;i&gt;</p>" in rest
     assert "<li>fair</li>" in rest
 
 
