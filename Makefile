@@ -16,6 +16,7 @@ lint: .venv/.tests
 	$(BIN)/lint-imports
 
 .venv/.runs: pyproject.toml
+	@echo "Installing into .venv. This happens once, and takes a few minutes."
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
 	touch $@

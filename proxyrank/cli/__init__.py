@@ -23,23 +23,26 @@ COMMANDS = (
 
 
 class Commands(click.Group):
-    """Finds each command in its module, and prints bad input without a traceback."""
+    """Keeps the commands in order, and prints bad input without a traceback."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+        return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except InputError as error:
+        except BrokenPipeError:
+            raise  # as from `| head`, which click ends quietly
+        except (InputError, OSError) as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(2)
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=Commands,
+    commands={name: import_module(f"{__name__}.{name}").command for name in COMMANDS},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="proxyrank")
 def main() -> None:
     """Rank proxy metrics from an archive of A/B tests, and say how sure the ranking is.

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from proxyrank.cli.fitting import output_file, print_paragraph
-from proxyrank.cli.printing import format_option, note, print_frame, print_json
-from proxyrank.cli.reading import archive_options, names
-from proxyrank.cli.ship_rule import cost_option, plot_option, probability_option
+from proxyrank.cli.outputs import OutputFile, plot_option
+from proxyrank.cli.parsing import names, repeated, seed_option
+from proxyrank.cli.printing import format_option, note, print_frame, print_json, print_paragraph
+from proxyrank.cli.reading import archive_options
+from proxyrank.cli.ship_rule import cost_option, probability_option
+from proxyrank.errors import listing
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @archive_options
-@click.option("--candidates", multiple=True, callback=names, metavar="A,B", help="Use only these.")
+@repeated("--candidates", "candidates", "A,B", names, "Use only these.")
 @click.option(
     "--size",
     default=1.0,
@@ -35,10 +37,10 @@ if TYPE_CHECKING:
 @click.option("--backtest/--no-backtest", default=True, help="Replay the archive under each rule.")
 @click.option("--composites", is_flag=True, help="Also rank every equal-weight composite.")
 @click.option("--largest", default=6, show_default=True, help="The most metrics in one of those.")
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Fixes draws.")
+@seed_option
 @format_option
 @plot_option
-@click.option("--out", metavar="FILE.json", callback=output_file(".json"), help="Save the proxy.")
+@click.option("--out", type=OutputFile(".json", kind="proxy"), help="Save the proxy.")
 def command(
     archive: "Archive",
     candidates: list[str],
@@ -91,8 +93,12 @@ def command(
     if out:
         proxy.save(out)
         note(f"Saved the proxy to {out}" + ("." if proxy.established else ", as not established."))
+        if given := [f"--{name} {value:g}" for name, value in rule.items() if value]:
+            note(f"It holds no ship rule: give `predict` {' '.join(given)} too.")
     printer = {"table": _print_tables, "csv": _print_csv, "json": _print_json}[output_format]
     printer(proxy, threshold, results)
+    if proxy.established and (turned := sorted({*proxy.lower_is_better} & {*proxy.metrics})):
+        note(f"Note: the weights apply after changing the sign of effects on {listing(turned)}.")
 
 
 def _those_that_run(

@@ -4,15 +4,9 @@ from typing import Any
 
 import click
 
-from proxyrank.cli.fitting import (
-    fit,
-    fit_options,
-    note_caveats,
-    output_file,
-    print_paragraph,
-    print_ranking,
-)
-from proxyrank.cli.printing import note, print_frame
+from proxyrank.cli.fitting import fit, fit_options
+from proxyrank.cli.outputs import OutputFile
+from proxyrank.cli.printing import note, print_frame, print_paragraph
 
 SHOWN = 10
 BESIDE = ["ols_r", "re_rho"]
@@ -20,23 +14,20 @@ BESIDE = ["ols_r", "re_rho"]
 
 @click.command()
 @fit_options
-@click.option(
-    "--report", metavar="FILE.html", callback=output_file(".html"), help="Write the report too."
-)
-@click.option(
-    "--save", metavar="FILE.nc", callback=output_file(".nc"), help="Keep the archive, to try on."
-)
+@click.option("--report", type=OutputFile(".html"), help="Write the report too.")
+@click.option("--save", type=OutputFile(".nc", kind="archive"), help="Keep the archive, to try on.")
 def command(top: int, report: str | None, save: str | None, **fitting: Any) -> None:
-    """Simulate an archive the size of a real one, rank it, and compare with the truth.
+    """Rank a simulated archive, and compare with the truth.
 
     \b
     Examples:
       proxyrank demo
-      proxyrank demo --seed 1 --report report.html --save archive.nc
+      proxyrank demo --seed 1 --report report.html --save demo.nc
     """
     import xarray as xr
 
     from proxyrank import sim
+    from proxyrank.cli.ranking_output import note_caveats, print_table
     from proxyrank.report import tables
     from proxyrank.scoring import CLASSICAL, POSTERIOR, rank, score
 
@@ -56,7 +47,7 @@ def command(top: int, report: str | None, save: str | None, **fitting: Any) -> N
     known = xr.Dataset(named).to_dataarray("estimator")
     scores = xr.concat([known, score(archive, CLASSICAL).drop_vars("reason")], "estimator")
 
-    print_ranking(ranking, scores.sel(estimator=["true ρ", *BESIDE]), SHOWN)
+    print_table(ranking, scores.sel(estimator=["true ρ", *BESIDE]), SHOWN)
     click.echo("\nAgainst the truth, in this one simulated archive:")
     print_frame(tables.loss_table(scores.drop_sel(estimator="true ρ"), truth, top), "table")
     note_caveats(ranking)

@@ -1,13 +1,12 @@
 """`proxyrank diagnose`"""
 
-import csv
-import textwrap
 from typing import TYPE_CHECKING
 
 import click
 
-from proxyrank.cli.printing import print_frame, print_json
-from proxyrank.cli.reading import archive_options, assignments
+from proxyrank.cli.parsing import assignments, numbers, repeated, seed_option, split
+from proxyrank.cli.printing import formats_option, print_frame, print_json, print_paragraph
+from proxyrank.cli.reading import archive_options
 
 if TYPE_CHECKING:
     from proxyrank.archive import Archive
@@ -19,42 +18,37 @@ SECTIONS = {"advice": "Advice", "findings": "Findings", "not_run": "Not checked"
 @archive_options
 @click.option("--splits", default=100, show_default=True, help="Random held-out splits.")
 @click.option("--resamples", default=1000, show_default=True, help="Draws behind each interval.")
-@click.option(
+@repeated(
     "--ranking-size",
     "ranking_sizes",
-    type=int,
-    multiple=True,
-    help="Also rank on this many experiments, for a learning curve. Repeat for each.",
+    "K,K",
+    numbers(click.INT),
+    "Also rank on this many experiments, for a learning curve.",
 )
-@click.option(
+@repeated(
     "--group",
     "groups",
-    multiple=True,
-    callback=assignments,
-    metavar="NAME=A,B,C",
-    help="Also run the instrument on these candidates. Repeat for each group.",
+    "NAME=A,B,C",
+    assignments,
+    "Also run the instrument on these candidates. Repeat for each group.",
 )
-@click.option("--seed", default=0, show_default=True, help="Fixes every split and resample.")
-@click.option("--details", is_flag=True, help="Print every check's table too.")
-@click.option(
-    "--format",
-    "output_format",
-    type=click.Choice(["table", "json"]),
-    default="table",
-    show_default=True,
-    help="How to print the result. JSON holds every table.",
-)
+@seed_option
+@click.option("--details", is_flag=True, help="Print every check's table too, as JSON always does.")
+@formats_option("table", "json")
 def command(
     archive: "Archive",
     splits: int,
     resamples: int,
-    ranking_sizes: tuple[int, ...],
+    ranking_sizes: list[int],
     groups: dict[str, str],
     seed: int,
     details: bool,
     output_format: str,
 ) -> None:
-    """Say whether an archive can rank proxies, and whether to correct for shared sampling error.
+    """Check whether an archive can rank proxies, and how.
+
+    The advice says whether to correct for the sampling error that candidates share with the north
+    star. ARCHIVE is a saved archive or a table of effects.
 
     \b
     Examples:
@@ -65,25 +59,24 @@ def command(
     """
     from proxyrank import diagnostics
 
-    members = {name: [m.strip() for m in next(csv.reader([text]))] for name, text in groups.items()}
     diagnosis = diagnostics.diagnose(
         archive,
         seed,
         splits=splits,
         resamples=resamples,
         ranking_sizes=ranking_sizes,
-        groups=members,
+        groups={name: split([text]) for name, text in groups.items()},
     )
     if output_format == "json":
         print_json(diagnostics.summary(diagnosis))
         return
     for key, heading in SECTIONS.items():
         if sentences := diagnosis.attrs[key]:
-            lines = [
-                textwrap.fill(s, 96, initial_indent="- ", subsequent_indent="  ") for s in sentences
-            ]
-            click.echo("\n".join([heading, *lines, ""]))
+            click.echo(heading)
+            for sentence in sentences:
+                print_paragraph([sentence], bullet="- ")
+            click.echo()
     if details or ranking_sizes or groups:
         for title, table in diagnostics.tables(diagnosis).items():
-            click.echo(textwrap.fill(title, 96))
+            print_paragraph([title])
             print_frame(table, "table")

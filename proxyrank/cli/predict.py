@@ -1,22 +1,23 @@
 """`proxyrank predict`"""
 
 import warnings
-from collections.abc import Callable
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from proxyrank.cli.outputs import plot_option
+from proxyrank.cli.parsing import Command
 from proxyrank.cli.printing import format_option, note, print_frame, print_json
 from proxyrank.cli.reading import archive_options
-from proxyrank.cli.ship_rule import cost_option, plot_option, probability_option
+from proxyrank.cli.ship_rule import cost_option, probability_option
 
 if TYPE_CHECKING:
     from proxyrank.archive import Archive
     from proxyrank.decisions import Proxy
 
 
-def _proxy_argument(command: Callable[..., Any]) -> Callable[..., Any]:
+def _proxy_argument(command: Command) -> Command:
     """Open the proxy first: it names the north star, which the new experiments may lack."""
 
     @wraps(command)
@@ -45,10 +46,11 @@ def command(
     plot: str | None,
     **rule: Any,
 ) -> None:
-    """Predict the true north-star effect of new experiments, and say whether to ship.
+    """Predict new tests' north-star effects, and say which to ship.
 
     PROXY was saved by `proxyrank choose`. ARCHIVE holds the new experiments, as a saved archive or
     a table of effects. It need not have the north star; an early reading of it is used if it does.
+    Rows of customers go through `summarize --new` first.
 
     \b
     Examples:

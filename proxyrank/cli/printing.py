@@ -1,7 +1,10 @@
 """Results on standard output, notes on standard error."""
 
 import json
+import shutil
 import sys
+import textwrap
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -9,18 +12,32 @@ import click
 if TYPE_CHECKING:
     import pandas as pd
 
-format_option = click.option(
-    "--format",
-    "output_format",
-    type=click.Choice(["table", "csv", "json"]),
-    default="table",
-    show_default=True,
-    help="How to print the result.",
-)
+TEXT_WIDTH = 96
+
+
+def formats_option(*formats: str) -> Any:
+    return click.option(
+        "--format",
+        "output_format",
+        type=click.Choice(formats),
+        default="table",
+        show_default=True,
+        help="How to print the result.",
+    )
+
+
+format_option = formats_option("table", "csv", "json")
 
 
 def note(text: str) -> None:
     click.echo(text, err=True)
+
+
+def print_paragraph(sentences: Iterable[str], bullet: str = "") -> None:
+    if text := " ".join(sentences):
+        width = min(TEXT_WIDTH, _width())
+        indents: Any = {"initial_indent": bullet, "subsequent_indent": " " * len(bullet)}
+        click.echo(textwrap.fill(text, width, break_on_hyphens=False, **indents))
 
 
 def print_frame(frame: "pd.DataFrame", output_format: str, title: str | None = None) -> None:
@@ -39,6 +56,10 @@ def print_json(document: Any) -> None:
     loose = json.dumps(document, default=lambda value: value.tolist())
     strict = json.loads(loose, parse_constant=lambda _: None)
     click.echo(json.dumps(strict, indent=2, ensure_ascii=False))
+
+
+def _width() -> int:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else 200
 
 
 def _as_text(cell: Any) -> Any:
@@ -60,5 +81,4 @@ def _print_table(frame: "pd.DataFrame", title: str | None) -> None:
         table.add_column(str(name), justify="right" if numeric else "left", overflow="fold")
     for row in frame.itertuples(index=False):
         table.add_row(*map(cell_text, row))
-    width = None if sys.stdout.isatty() else 200
-    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
+    Console(markup=False, emoji=False, highlight=False, width=_width()).print(table)

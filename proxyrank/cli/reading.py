@@ -1,12 +1,13 @@
 """The ARCHIVE argument, and the options that say how to read it."""
 
-from collections.abc import Callable
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from proxyrank.cli.parsing import Command, assignments, names, repeated, together
 from proxyrank.cli.printing import note
+from proxyrank.errors import listing
 
 if TYPE_CHECKING:
     from proxyrank.archive import Archive
@@ -14,28 +15,12 @@ if TYPE_CHECKING:
 REASONS_SHOWN = 5
 
 
-def assignments(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict:
-    """Parse an option that is repeated as NAME=VALUE."""
-    pairs = [text.partition("=") for text in given]
-    values = {name.strip(): value.strip() for name, equals, value in pairs if equals}
-    if len(values) < len(given):
-        raise click.BadParameter(f"write each one as {option.metavar}, and name none twice")
-    return values
-
-
-def names(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[str]:
-    """Parse an option that is repeated, or lists names with commas between them."""
-    import csv
-
-    return [name.strip() for row in csv.reader(given) for name in row if name.strip()]
-
-
-lower_is_better_option = click.option(
+lower_is_better_option = repeated(
     "--lower-is-better",
-    multiple=True,
-    callback=names,
-    metavar="A,B",
-    help="Metrics whose effects change sign, so that higher is better in all.",
+    "lower_is_better",
+    "A,B",
+    names,
+    "Metrics whose effects change sign, so that higher is better in all.",
 )
 relative_option = click.option(
     "--relative", is_flag=True, help="Turn arms' means into relative lifts, not differences."
@@ -45,20 +30,15 @@ _READING = {
     "north_star": click.option(
         "--north-star", metavar="METRIC", help="The metric that the others should track."
     ),
-    "columns": click.option(
+    "columns": repeated(
         "--column",
         "columns",
-        multiple=True,
-        callback=assignments,
-        metavar="ROLE=NAME",
-        help="The table's name for a column, as in effect=abs_delta. Repeat for each.",
+        "ROLE=NAME",
+        assignments,
+        "The table's name for a column, as in effect=abs_delta. Repeat for each.",
     ),
-    "where": click.option(
-        "--where",
-        multiple=True,
-        callback=assignments,
-        metavar="COLUMN=VALUE",
-        help="Read only the rows with this value.",
+    "where": repeated(
+        "--where", "where", "COLUMN=VALUE", assignments, "Read only the rows with this value."
     ),
     "snapshot": click.option(
         "--snapshot", metavar="WHICH", help="Among repeated readings: first, last or a value."
@@ -80,9 +60,7 @@ _borrow_option = click.option(
 )
 
 
-def archive_options(
-    command: Callable[..., Any], required: bool = True, **fixed: Any
-) -> Callable[..., Any]:
+def archive_options(command: Command, required: bool = True, **fixed: Any) -> Command:
     """Give a command the ARCHIVE argument and its options, and call it with a loaded `archive`."""
 
     @wraps(command)
@@ -99,9 +77,7 @@ def archive_options(
         return command(archive=loaded, **options)
 
     argument = click.argument("archive", required=required)
-    for decorate in (_borrow_option, *reversed(_READING.values()), argument):
-        with_archive = decorate(with_archive)
-    return with_archive
+    return together(argument, *_READING.values(), _borrow_option)(with_archive)
 
 
 optional_archive_options = partial(archive_options, required=False)
@@ -109,8 +85,6 @@ optional_archive_options = partial(archive_options, required=False)
 
 def note_exclusions(archive: "Archive") -> None:
     """Say what the ledger holds: a line for each of the commonest reasons."""
-    from proxyrank.errors import listing
-
     groups = sorted(archive.exclusions.groupby("reason"), key=lambda group: -len(group[1]))
     for reason, lines in groups[:REASONS_SHOWN]:
         places = [
@@ -118,7 +92,7 @@ def note_exclusions(archive: "Archive") -> None:
         ]
         note(f"Left out {listing(places, 2)}: {reason}.")
     if rest := sum(len(lines) for _, lines in groups[REASONS_SHOWN:]):
-        note(f"The archive's exclusions name these and {rest} more.")
+        note(f"{rest} more were left out. The report lists all, as does `archive.exclusions`.")
 
 
 def _number_or_path(text: str) -> float | str:

@@ -1,4 +1,4 @@
-"""The options that `choose` and `predict` share."""
+"""The options of the ship rule, which `choose` and `predict` share."""
 
 import click
 
@@ -13,4 +13,3 @@ probability_option = click.option(
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     help="Ship only when this sure of exceeding the cost. By default the expected effect must.",
 )
-plot_option = click.option("--plot", metavar="FILE", help="Draw the result: .png, .svg or .pdf.")

@@ -1,24 +1,25 @@
-"""proxyrank summarize"""
+"""`proxyrank summarize`"""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import click
 
+from proxyrank.cli.outputs import OutputFile
+from proxyrank.cli.parsing import assignments, names, repeated, split
 from proxyrank.cli.printing import note
-from proxyrank.cli.reading import (
-    assignments,
-    lower_is_better_option,
-    names,
-    note_exclusions,
-    relative_option,
-)
+from proxyrank.cli.reading import lower_is_better_option, note_exclusions, relative_option
+from proxyrank.errors import listing
+
+
+def _named(texts: Iterable[str]) -> list[str]:
+    """NAME=VALUE, where a value without a name is its own."""
+    return [text if "=" in text else f"{text}={text}" for text in texts]
 
 
 def _ratios(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict:
-    """Parse NAME=A/B. Without a name, the ratio is called A/B."""
-    named = tuple(text if "=" in text else f"{text}={text}" for text in given)
-    quotients = assignments(ctx, option, named)
+    quotients = assignments(ctx, option, _named(given))
     return {name: [part.strip() for part in text.split("/")] for name, text in quotients.items()}
 
 
@@ -30,8 +31,7 @@ def _quantiles(ctx: click.Context, option: click.Parameter, given: tuple[str, ..
 
 
 def _attributes(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict | None:
-    named = tuple(text if "=" in text else f"{text}={text}" for text in names(ctx, option, given))
-    return assignments(ctx, option, named) if given else None
+    return assignments(ctx, option, _named(split(given))) if given else None
 
 
 def _allocation(ctx: click.Context, option: click.Parameter, given: str | None) -> Any:
@@ -41,30 +41,31 @@ def _allocation(ctx: click.Context, option: click.Parameter, given: str | None) 
         from proxyrank.io.units.integrity import read_allocation
 
         return read_allocation(given)
-    shares = assignments(ctx, option, tuple(names(ctx, option, (given,))))
+    shares = assignments(ctx, option, split([given]))
     return {arm: click.FLOAT(share, option, ctx) for arm, share in shares.items()}
 
 
-def _repeated(flag: str, name: str, metavar: str, callback: Any, text: str) -> Any:
-    return click.option(flag, name, multiple=True, metavar=metavar, callback=callback, help=text)
+def _label(flag: str, default: str, metavar: str, text: str) -> Any:
+    return click.option(flag, default=default, show_default=True, metavar=metavar, help=text)
 
 
 @click.command()
 @click.argument("units", nargs=-1, required=True)
-@click.option("--experiment", default="experiment", metavar="COLUMN", help="Names the experiment.")
-@click.option("--arm", default="arm", metavar="COLUMN", help="Names the arm.")
-@click.option("--control", default="control", metavar="ARM", help="The control arm's label.")
+@_label("--experiment", "experiment", "COLUMN", "Names the experiment.")
+@_label("--arm", "arm", "COLUMN", "Names the arm.")
+@_label("--control", "control", "ARM", "The control arm's label.")
 @click.option("--north-star", required=True, metavar="METRIC", help="What the others should track.")
-@click.option("--out", required=True, metavar="FILE.nc", help="Where to save the archive.")
+@click.option("--new", is_flag=True, help="New tests for `predict`, which may lack that metric.")
+@click.option("--out", required=True, type=OutputFile(".nc", kind="archive"), help="The archive.")
 @click.option("--unit", metavar="COLUMN", help="Unit ids. Without them, each row is a unit.")
 @click.option("--cluster", metavar="COLUMN", help="What was randomised, if it has several rows.")
-@_repeated("--metrics", "metrics", "A,B", names, "The candidates; by default all numeric columns.")
-@_repeated("--ratio", "ratios", "NAME=A/B", _ratios, "Add a ratio of two columns' sums.")
-@_repeated("--covariate", "covariates", "METRIC=COLUMN", assignments, "Adjust a metric by CUPED.")
-@_repeated("--winsorize", "winsorize", "COLUMN=[Q,]Q", _quantiles, "Cap a column at quantiles.")
+@repeated("--metrics", "metrics", "A,B", names, "The candidates; by default all numeric columns.")
+@repeated("--ratio", "ratios", "NAME=A/B", _ratios, "Add a ratio of two columns' sums.")
+@repeated("--covariate", "covariates", "METRIC=COLUMN", assignments, "Adjust a metric by CUPED.")
+@repeated("--winsorize", "winsorize", "COLUMN=[Q,]Q", _quantiles, "Cap a column at quantiles.")
 @relative_option
 @lower_is_better_option
-@_repeated(
+@repeated(
     "--attribute",
     "attributes",
     "[NAME=]COLUMN",
@@ -86,7 +87,9 @@ def _repeated(flag: str, name: str, metavar: str, callback: Any, text: str) -> A
 @click.option("--min-units", default=4, show_default=True, help="The smallest arm to keep.")
 @click.option("--folds", default=2, show_default=True, help="Disjoint folds, for the diagnostics.")
 @click.option("--salt", default="", help="Any other text gives other folds.")
-def command(units: tuple[str, ...], out: str, metrics: list[str], **options: Any) -> None:
+def command(
+    units: tuple[str, ...], out: str, metrics: list[str], new: bool, **options: Any
+) -> None:
     """Turn unit-level rows into an archive.
 
     UNITS are CSV, Parquet or xlsx files, patterns or folders, or a warehouse's table of moments.
@@ -98,17 +101,12 @@ def command(units: tuple[str, ...], out: str, metrics: list[str], **options: Any
       proxyrank summarize warehouse/ --north-star profit --unit customer \\
           --ratio orders/visits --covariate profit=profit_before \\
           --winsorize profit=0.01,0.99 --allocation equal --out archive.nc
+      proxyrank summarize running.csv --north-star profit --new --unit customer --out new.nc
     """
     from proxyrank import io
-    from proxyrank.errors import listing
 
-    if Path(out).suffix.lower() != ".nc" or not Path(out).parent.is_dir():
-        raise click.BadParameter(
-            "give a name ending in .nc, in a folder that exists", param_hint="--out"
-        )
-    archive = io.summarize(
-        units[0] if len(units) == 1 else units, metrics=metrics or None, **options
-    )
+    source = units[0] if len(units) == 1 else units
+    archive = io.summarize(source, metrics=metrics or None, need_north_star=not new, **options)
     archive.save(out)
     note_exclusions(archive)
     for finding in archive.settings["integrity"]:

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from proxyrank.cli.parsing import numbers, repeated
 from proxyrank.cli.printing import format_option, note, print_frame
-from proxyrank.cli.reading import archive_options, names
+from proxyrank.cli.reading import archive_options
 
 if TYPE_CHECKING:
     from proxyrank.archive import Archive
@@ -14,18 +15,20 @@ if TYPE_CHECKING:
 @click.command()
 @archive_options
 @click.option("--estimator", default="re_rho", show_default=True, help="A corrected estimator.")
-@click.option(
+@repeated(
     "--correlations",
-    multiple=True,
-    callback=names,
-    metavar="R,R",
-    help="The sampling-error correlations to assume; by default -0.9 to 0.9.",
+    "correlations",
+    "R,R",
+    numbers(click.FLOAT),
+    "The sampling-error correlations to assume.  [default: -0.9 to 0.9]",
 )
 @format_option
 def command(
-    archive: "Archive", estimator: str, correlations: list[str], output_format: str
+    archive: "Archive", estimator: str, correlations: list[float], output_format: str
 ) -> None:
-    """Show how the ranking depends on a covariance that the archive lacks.
+    """Show how the ranking depends on an unknown covariance.
+
+    ARCHIVE is a saved archive or a table of effects that has variances only.
 
     \b
     Examples:
@@ -34,7 +37,7 @@ def command(
     """
     from proxyrank.scoring.sweep import CORRELATIONS, sweep
 
-    swept = sweep(archive, estimator, [click.FLOAT(text) for text in correlations] or CORRELATIONS)
+    swept = sweep(archive, estimator, correlations or CORRELATIONS)
     table = swept["score"].T.to_pandas().rename(columns="r = {:g}".format)
     table = table.assign(best_rank=swept["best_rank"], worst_rank=swept["worst_rank"])
     table = table.sort_values(["best_rank", "worst_rank"]).reset_index()

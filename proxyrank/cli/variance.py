@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from proxyrank.cli.outputs import OutputFile, plot_option
+from proxyrank.cli.parsing import assignments, repeated, seed_option
 from proxyrank.cli.printing import format_option, note, print_frame, print_json
-from proxyrank.cli.reading import assignments
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -23,22 +24,21 @@ FIELDS = ["estimate", "floor", "resolved", "at_most", "before_subtraction"]
     help="For counts: did every cell draw its own items, or did a construction's seeds share them?",
 )
 @click.option("--draws", default=2000, show_default=True, help="Simulated grids behind a floor.")
-@click.option("--seed", default=0, show_default=True, help="Fixes those draws.")
-@click.option("--plot", metavar="PICTURE", help="Draw the components against their floors.")
+@seed_option
+@plot_option
 @click.option("--confirm", metavar="DESIGN", help="Refuse any cell that informed this design.")
-@click.option(
+@repeated(
     "--target",
     "targets",
-    multiple=True,
-    callback=assignments,
-    metavar="COMPONENT=VARIANCE",
-    help="Plan a grid that resolves a component this small. FILE, if given, is the pilot.",
+    "COMPONENT=VARIANCE",
+    assignments,
+    "Plan a grid that resolves a component this small. FILE, if given, is the pilot.",
 )
 @click.option("--probability", default=0.8, show_default=True, help="How sure a plan must be.")
 @click.option("--cell-items", type=int, help="Items in a planned cell. None means a score.")
 @click.option("--rate", type=float, help="The expected rate, for a plan with no pilot. [0.5]")
 @click.option("--max-runs", default=2500, show_default=True, help="A plan's budget.")
-@click.option("--out", metavar="DESIGN", help="Save the plan as JSON.")
+@click.option("--out", type=OutputFile(".json", kind="design"), help="Save the plan.")
 @format_option
 def command(
     file: str | None,
@@ -55,7 +55,7 @@ def command(
     out: str | None,
     output_format: str,
 ) -> None:
-    """Separate the sources of variance in a rate, or plan a grid that can.
+    """Separate a rate's sources of variance, or plan their study.
 
     FILE has a row per run: construction, seed, replicate, and then successes and items, or a
     continuous score. Or it has a row per item, with item and success.

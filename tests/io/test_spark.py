@@ -31,5 +31,7 @@ def test_spark_equals_the_embedded_engine(units, assert_same, tmp_path, monkeypa
             archive = pr.summarize(frame, north_star="profit", **options)
             assert_same(archive, pr.summarize(units, north_star="profit", **options))
             assert set(archive.data["domain"].values) == {"search"}
+        new = {"north_star": "later", "unit": "customer", "need_north_star": False}
+        assert_same(pr.summarize(frame, **new), pr.summarize(units, **new))
         with pytest.raises(pr.InputError, match=r"Spark partition .* column 'store'"):
             pr.summarize(frame, north_star="store")

@@ -212,6 +212,20 @@ def test_the_documented_sql_gives_the_same_archive(units, assert_same):
     assert archive.folds.batch_shape == (2,)
 
 
+@pytest.mark.parametrize("store", [arrow, csv, parquet, lambda rows, _: warehouse_moments(rows)])
+def test_new_experiments_may_lack_the_north_star(units, store, tmp_path):
+    metrics = ["profit", "orders", "visits"]
+    source = store(units, tmp_path)
+    with pytest.raises(pr.InputError, match="need_north_star=False"):
+        pr.summarize(source, north_star="later")
+    new = pr.summarize(source, north_star="later", metrics=metrics, need_north_star=False)
+    whole = pr.summarize(units, **OPTIONS).estimates
+    assert new.north_star == "later" and new.exclusions.empty
+    assert np.isnan(new.estimates.effect[:, 0]).all()
+    np.testing.assert_allclose(new.estimates.effect[:, 1:], whole.effect)
+    np.testing.assert_allclose(new.estimates.covariance[:, 1:, 1:], whole.covariance)
+
+
 def test_a_faulty_table_of_moments_is_refused(units):
     table = warehouse_moments(units).sort_values(["metric", "other_metric"], ignore_index=True)
     with pytest.raises(pr.InputError, match="no row for 'orders' with 'orders'"):

@@ -31,6 +31,7 @@ class Analysis:
     signs: Array
     clustered: bool
     has_ids: bool
+    need_north_star: bool
     relative: bool
     min_units: int
     max_effect: float | None
@@ -60,7 +61,10 @@ def assemble(
     contrast = _contrast(whole, analysis, analysis.min_units)
     faults = _faults(contrast, whole[1], _infinite(tally, pairs, control, analysis), analysis)
     effect = np.where(np.logical_or.reduce(list(faults.values())), np.nan, contrast.effect)
-    ledger += entries.excluded_cells(faults, names, metrics)
+    awaited = not analysis.need_north_star and not moments.units[:, 0].any()
+    listed = slice(1 if awaited else 0, None)  # a north star that is yet to come is no exclusion
+    faults = {reason: cells[:, listed] for reason, cells in faults.items()}
+    ledger += entries.excluded_cells(faults, names, metrics[listed])
     kept = np.flatnonzero(~np.isnan(effect).all(axis=1))
     _refuse_nothing(len(kept), ledger, where)
 
@@ -77,7 +81,10 @@ def assemble(
     }
     for name, values in tally.attributes().items():
         attributes[name] = values[parents].to_numpy(None if name == "date" else str)
-    findings = integrity.findings(ratio_p, gap[kept], attrition_p[kept], [names[k] for k in kept])
+    findings = [integrity.ratio_finding(ratio_p)]
+    if not awaited:
+        kept_names = [names[k] for k in kept]
+        findings.append(integrity.attrition_finding(gap[kept], attrition_p[kept], kept_names))
     if not analysis.has_ids:
         findings.append(integrity.WITHOUT_IDS)
     archive = Archive.from_arrays(

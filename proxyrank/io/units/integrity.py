@@ -72,13 +72,16 @@ def attrition(treatment: Arm, control: Arm) -> tuple[Array, Array]:
     return gap, 2 * stdtr((treatment.units + control.units)[:, 0] - 2, -t)
 
 
-def findings(ratio_p: pd.Series, gap: Array, attrition_p: Array, names: list[str]) -> list[str]:
-    """One sentence for each check."""
+def ratio_finding(ratio_p: pd.Series) -> str:
     checked, failed = ratio_p.notna().sum(), (ratio_p < THRESHOLD).sum()
     ratio = "not checked, for want of a planned allocation"
     if checked:
         ratio = f"{failed} of {checked} experiments failed at p < {THRESHOLD} and were left out"
         ratio += f"; {len(ratio_p) - checked} not checked" if checked < len(ratio_p) else ""
+    return f"Sample ratio: {ratio}."
+
+
+def attrition_finding(gap: Array, attrition_p: Array, names: list[str]) -> str:
     lost = f"no gap between arms at p < {THRESHOLD}"
     if flagged := [name for name, p in zip(names, attrition_p, strict=True) if p < THRESHOLD]:
         lost = (
@@ -86,10 +89,9 @@ def findings(ratio_p: pd.Series, gap: Array, attrition_p: Array, names: list[str
             "and are kept"
         )
     largest = 100 * np.fmax.reduce(np.abs(gap), initial=0)
-    return [
-        f"Sample ratio: {ratio}.",
-        f"Attrition on the north star: {lost}; the largest gap is {largest:.2g} percentage points.",
-    ]
+    return (
+        f"Attrition on the north star: {lost}; the largest gap is {largest:.2g} percentage points."
+    )
 
 
 def _plans(sizes: pd.Series, allocation: Any) -> dict[str, Mapping]:

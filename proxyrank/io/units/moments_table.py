@@ -51,12 +51,15 @@ def holds_moments(header: Header) -> bool:
     return all(naming.match_name(name, header.columns) for name in PAIR)
 
 
-def read_moments(source: Any, header: Header, labels: Labels) -> MomentsTable:
+def read_moments(source: Any, header: Header, labels: Labels, awaited: str | None) -> MomentsTable:
+    """`awaited` names a metric that is missing, and no error, if the table lacks it."""
     sources = [source] if isinstance(source, pd.DataFrame) else files.find_files(source)
     rows = pd.concat([_read_rows(part, labels) for part in sources], ignore_index=True)
     rows["fold"] = pd.factorize(rows["fold"], sort=True)[0]
     group, keys = pd.MultiIndex.from_frame(rows[["experiment", "arm", "fold"]]).factorize()
     codes, metrics = pd.factorize(rows[PAIR].to_numpy().ravel(), sort=True)
+    if awaited and not naming.match_name(awaited, metrics):
+        metrics = [*metrics, awaited]
     i, j = codes.reshape(-1, 2).T
     entries.check_size(rows["experiment"].nunique(), len(metrics), len(keys) * len(metrics) ** 2)
     _refuse(

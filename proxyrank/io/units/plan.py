@@ -111,7 +111,8 @@ def find_metrics(
     if (star := match_name(str(north_star), known)) is None:
         raise InputError(
             f"{header.where}: the north star {north_star!r} is not among the metrics. Choose one "
-            f"of {listing(known, 50)}."
+            f"of {listing(known, 50)}. If these are new tests that lack it, add `--new`, in Python "
+            "`need_north_star=False`."
         )
     adjusted = {find(metric): find(covariate) for metric, covariate in covariates.items()}
     unused = [name for name in known if name not in {*adjusted.values(), *quotients, star}]

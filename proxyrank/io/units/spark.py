@@ -42,8 +42,10 @@ class SparkEngine:
 def _run(frame: DataFrame, labels: Labels, task: Task, columns: list[str]) -> Any:
     names = list(dict.fromkeys([*labels.columns, *columns]))
     reduce = partial(_reduce, labels, task, columns, names)
+    missing = functions.lit(None).cast("double")
+    selected = [_column(name) if name in frame.columns else missing for name in names]
     results = (
-        frame.select([_column(name).alias(f"c{i}") for i, name in enumerate(names)])
+        frame.select([column.alias(f"c{i}") for i, column in enumerate(selected)])
         .mapInArrow(partial(_pickled, reduce), "result binary")
         .repartition(MERGERS)
         .mapInArrow(partial(_pickled, partial(_merge, task)), "result binary")

@@ -44,6 +44,7 @@ def summarize(
     min_units: int = MIN_UNITS,
     folds: int = 2,
     salt: str = "",
+    need_north_star: bool = True,
     progress: bool = True,
 ) -> Archive:
     """Estimate every experiment's effects, and their sampling covariances, from unit-level rows.
@@ -75,6 +76,7 @@ def summarize(
         min_units: Leave out a metric where an arm has fewer units, or clusters, with it.
         folds: Into how many disjoint folds to split each experiment's units; 1 for none.
         salt: Any other text gives other folds.
+        need_north_star: False for new experiments to predict, which may lack `north_star`.
         progress: Show a bar while reading.
     """
     _check_options(folds, min_units, max_effect, allocation)
@@ -90,9 +92,15 @@ def summarize(
                 "Leave those options out."
             )
         local = source if isinstance(engine, LocalEngine) else source.toPandas()
-        table = read_moments(local, header, labels)
+        table = read_moments(local, header, labels, None if need_north_star else north_star)
         header = plan.Header(header.where, table.metrics, table.metrics)
         folds, taken = table.folds, []
+    if not need_north_star and not naming.match_name(
+        north_star, [*header.columns, *(ratios or {})]
+    ):
+        header = header._replace(
+            columns=[*header.columns, north_star]
+        )  # engines read it as missing
     found = plan.find_metrics(header, north_star, metrics, ratios or {}, covariates or {}, taken)
     signs = entries.directions(found.names, lower_is_better, header.where)
     quantiles = {
@@ -125,6 +133,7 @@ def summarize(
         signs=signs,
         clustered=labels.clustered,
         has_ids=labels.unit is not None,
+        need_north_star=need_north_star,
         relative=relative,
         min_units=min_units,
         max_effect=max_effect,

@@ -1,0 +1,5 @@
+"""`python -m proxyrank`"""
+
+from proxyrank.cli import main
+
+main(prog_name="proxyrank")

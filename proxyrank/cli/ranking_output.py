@@ -1,0 +1,56 @@
+"""A ranking as text, for `rank`, `demo` and `report`, which load this when they run."""
+
+from typing import Any
+
+import click
+import xarray as xr
+
+from proxyrank.cli.printing import note, print_frame, print_json, print_paragraph
+from proxyrank.report import tables, wording
+
+
+def conclusion(ranking: xr.Dataset) -> list[str]:
+    return [wording.headline(ranking), *wording.confidence(ranking)]
+
+
+def print_table(ranking: xr.Dataset, beside: xr.DataArray | None, most: int | None = None) -> None:
+    """The first `most` rows, then what they come to."""
+    table = tables.readable_table(ranking, beside)
+    shown = table.iloc[:most]
+    print_frame(shown, "table")
+    if len(shown) < len(table):
+        click.echo(f"... and {len(table) - len(shown)} more candidates.\n")
+    print_paragraph(conclusion(ranking))
+    print_paragraph(wording.error_slope(ranking))
+
+
+def print_csv(ranking: xr.Dataset, beside: xr.DataArray | None) -> None:
+    can_rank = ranking["can_rank"].item()
+    print_frame(tables.exact_table(ranking, beside).assign(can_rank=can_rank), "csv")
+    note(" ".join([*conclusion(ranking), *wording.error_slope(ranking)]))
+
+
+def print_document(ranking: xr.Dataset, beside: xr.DataArray | None) -> None:
+    table = tables.exact_table(ranking, beside)
+    ends = {"mean": "error_slope", "lower": "error_slope_lower", "upper": "error_slope_upper"}
+    slope = {end: ranking[name].item() for end, name in ends.items() if name in ranking}
+    document: dict[str, Any] = {
+        "can_rank": ranking["can_rank"].item(),
+        "leader": table["candidate"][0] if table["rank"][0] == 1 else None,
+        "summary": " ".join(conclusion(ranking)),
+        **ranking.attrs,
+        "error_slope": slope or None,
+        "undefined": wording.undefined(ranking, beside),
+        "candidates": table.to_dict("records"),
+    }
+    print_json(document)
+
+
+PRINTERS = {"table": print_table, "csv": print_csv, "json": print_document}
+
+
+def note_caveats(ranking: xr.Dataset) -> None:
+    for sentence in wording.caveats(ranking):
+        note(f"Note: {sentence}")
+    for problem in ranking.attrs.get("problems", []):
+        note(f"Warning: {problem}")

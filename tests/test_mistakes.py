@@ -1,0 +1,84 @@
+"""What users get wrong at the command line: each exits 2, names the place, and harms no file."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import proxyrank as pr
+from proxyrank.cli import COMMANDS, main
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    effects = pd.DataFrame(
+        {
+            "experiment": np.repeat(list("abcde"), 2),
+            "metric": ["profit", "clicks"] * 5,
+            "effect": np.random.default_rng(0).normal(size=10),
+            "variance": 0.1,
+            "covariance": [0.1, 0.05] * 5,
+        }
+    )
+    tables = {
+        "effects": effects,
+        "negative": effects.assign(variance=[0.1, 0.1, 0.1, -0.2] + [0.1] * 6),
+        "impossible": effects.replace({"covariance": {0.05: 9}}),
+        "twice": pd.concat([effects, effects[3:4]]),
+        "two": effects[:4],
+    }
+    for name, table in tables.items():
+        table.to_csv(f"{name}.csv", index=False)
+    pr.read_archive(effects).save("archive.nc")
+    (tmp_path / "proxy.json").write_text('{"proxyrank_kind": "proxy"}')
+    (tmp_path / "folder.nc").mkdir()
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("rank negative.csv --north-star profit", "negative.csv line 5: variance of 'clicks'"),
+        ("rank impossible.csv", "impossible.csv line 3: covariance of 'clicks'"),
+        ("rank twice.csv", "is a duplicate of twice.csv line 5. Delete"),
+        ("rank effects.csv --north-star revenue", "Choose one of 'profit', 'clicks'"),
+        ("diagnose two.csv", "needs at least 3"),
+        ("choose absent.csv", "no file at absent.csv"),
+        ("sweep archive.nc", "Rank it as it is"),
+        ("summarize effects.csv --north-star profit --out a.nc", "column with `--arm`"),
+        ("summarize effects.csv --north-star profit --out folder.nc", "is a directory"),
+        ("report archive.nc --out absent/report.html", "there is no folder absent"),
+        ("choose archive.nc --plot proxy.jpg", ".png or .svg or .pdf"),
+        ("rank archive.nc --out archive.nc", "holds a saved archive, which would be lost"),
+        ("rank effects.csv --out archive.nc", "holds a saved archive, which would be lost"),
+        ("simulate archive.nc --out archive.nc", "holds a saved archive, which would be lost"),
+        ("variance two.csv --target sampling=0.01 --out two.csv", "ending in .json"),
+        ("variance --target sampling=0.01 --out proxy.json", "holds a saved proxy"),
+        ("simulate --preset bibaut --plots two.csv/figures", "Not a directory: 'two.csv/figures'"),
+    ],
+)
+def test_a_mistake_is_named(folder, command, message):
+    def contents():
+        return {path: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+    before = contents()
+    result = CliRunner().invoke(main, command.split(), catch_exceptions=False)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
+    assert contents() == before
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_shows_examples(name):
+    assert f"  proxyrank {name}" in CliRunner().invoke(main, [name, "--help"]).stdout
+
+
+def test_help_loads_no_numerical_library():
+    command = [sys.executable, "-X", "importtime", "-m", "proxyrank", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "summarize" in result.stdout
+    assert "click" in result.stderr and "numpy" not in result.stderr
