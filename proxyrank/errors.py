@@ -1,4 +1,4 @@
-"""The error that bad input raises."""
+"""The error that bad input raises, and the checks that every layer makes."""
 
 from collections.abc import Iterable
 
@@ -12,3 +12,14 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     quoted = [repr(str(name)) for name in names]
     rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest
+
+
+def need_count(name: str, count: int, least: int) -> None:
+    if count < least:
+        raise InputError(f"{count} {name} are too few. Ask for at least {least}.")
+
+
+def need_seed(seed: int) -> int:
+    if seed < 0:
+        raise InputError(f"the seed {seed} is negative. Use zero or more.")
+    return seed

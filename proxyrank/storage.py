@@ -1,9 +1,11 @@
 """Stored files: written atomically, and stamped with their kind and format version."""
 
+import json
 import os
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +43,8 @@ def check_stamp(entries: Mapping[Any, Any], kind: str, path: StrPath) -> None:
     if found != kind:
         holds = f"holds a saved {found}" if found else "was not saved by proxyrank"
         raise InputError(f"{path} {holds}. Pass a saved {kind}.")
+    if not isinstance(entries.get("format_version"), Integral):
+        raise InputError(f"{path} is not a whole {kind}: it has no format version. Save it again.")
     if entries["format_version"] > FORMAT_VERSIONS[kind]:
         raise InputError(
             f"{path} has format version {entries['format_version']}, and this release reads up to "
@@ -67,3 +71,15 @@ def load_netcdf(path: StrPath, kind: str) -> xr.DataTree:
         raise InputError(f"{path} is not a whole netCDF file. Save the {kind} again.") from error
     check_stamp(tree.attrs, kind, path)
     return tree
+
+
+def load_json(path: StrPath, kind: str) -> dict[str, Any]:
+    """Read a stamped JSON object."""
+    try:
+        saved = dict(json.loads(Path(path).read_bytes()))
+    except (OSError, TypeError, ValueError) as error:
+        raise InputError(
+            f"cannot read {path} as a {kind} ({error}). Pass a saved {kind}."
+        ) from error
+    check_stamp(saved, kind, path)
+    return saved

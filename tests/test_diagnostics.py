@@ -11,7 +11,7 @@ from scipy import stats
 import proxyrank as pr
 from proxyrank import diagnostics, scoring
 from proxyrank.cli import main
-from proxyrank.diagnostics import holdout, resampling, strata
+from proxyrank.diagnostics import cross_half, holdout, resampling, strata
 from proxyrank.diagnostics.advice import ACTIONS
 from proxyrank.diagnostics.halves import Halves, Noise, real_halves
 from proxyrank.diagnostics.rewards import Ships
@@ -69,9 +69,8 @@ def test_weights_give_what_resampled_rows_give(archive):
     assert (weights[:, ::3] == weights[:, 2::3]).all()
     rows = archive.estimates.take(np.repeat(np.arange(60), weights[0].astype(int)))
     pairs = archive.estimates.pairs(standardized=False)
-    slope = resampling.covariance(*pairs[:2], weights) / resampling.covariance(
-        *[pairs.x] * 2, weights
-    )
+    xx, xy, _ = resampling.second_moments(pairs.x, pairs.y, weights)
+    slope = xy / xx
     found = [*resampling.error_moments(pairs, weights)[:, 0], slope[0]]
     expected = scoring.score_estimates(rows, ["obs_corr", "obs_cov", "ols_slope"], "raw")
     np.testing.assert_allclose(found, expected)
@@ -274,3 +273,24 @@ def test_real_trials_get_no_more_than_they_show(shared):
     )
     assert not diagnostics.north_star(ist)["resolved"].any()
     assert diagnostics.instrument(ist, null_draws=100)["verdict"].values[0] == "unresolved"
+
+
+def test_diagnose_and_rank_agree_on_an_archive_of_variances():
+    archive = summaries(make(rho=np.linspace(0.3, 0.95, 6)), "variances")
+    assert pr.rank(archive, "ols_r")["can_rank"]
+    found = pr.diagnose(archive, **QUICK)
+    assert found.attrs["can_rank"] and "lacks" in found.attrs["advice"][0]
+
+
+def test_agreement_is_the_same_with_and_without_gaps():
+    whole, weights = real_halves(make()), np.random.default_rng(0).poisson(1.0, (5, 60))
+    holed = whole._replace(effect=whole.effect.copy())
+    holed.effect[0, -1, 0] = np.nan
+    found, expected = (cross_half.agreement(halves, weights)[..., :-1] for halves in (whole, holed))
+    np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize("check", ["reliability", "held_out", "instrument", "zero_effects"])
+def test_a_negative_seed_is_refused(archive, check):
+    with pytest.raises(pr.InputError, match="negative"):
+        getattr(diagnostics, check)(archive, seed=-1)

@@ -19,7 +19,8 @@ from proxyrank.decisions.readings import Readings
 from proxyrank.decisions.thresholds import ShipRule
 from proxyrank.diagnostics import resampling
 from proxyrank.diagnostics.holdout import MIN_PARENTS
-from proxyrank.diagnostics.needs import CannotRun, need_count, need_covariances
+from proxyrank.diagnostics.needs import CannotRun, need_covariances
+from proxyrank.errors import need_count, need_seed
 from proxyrank.estimators import CRITICAL_Z
 from proxyrank.io.naming import find_name
 from proxyrank.progress import progress_bar
@@ -68,7 +69,7 @@ def backtest(
     need_covariances(archive)
     if incumbent is not None:
         incumbent = find_name(incumbent, archive.candidates, "candidate", "the archive")
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(need_seed(seed))
     folds = leave_each_fold_out(archive, rng)
     payoff = np.array([fold.payoff for fold in folds]) - cost
     judged = np.isfinite(payoff).all(0)

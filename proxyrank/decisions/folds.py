@@ -36,9 +36,8 @@ def leave_each_fold_out(archive: Archive, rng: np.random.Generator) -> list[Fold
 def _synthetic(archive: Archive, rng: np.random.Generator) -> list[Fold]:
     """estimate + √F (z_f - z̄), with z_f ~ N(0, Ω_k), are F independent folds if Ω_k is right."""
     whole, count = archive.estimates, SYNTHETIC_FOLDS
-    zero, size = np.zeros(len(archive.metrics)), len(whole.effect)
-    world = World(tuple(archive.metrics), whole, zero, np.diag(zero), np.ones(1), size)
-    z = sampling_errors(world, np.arange(size), rng.standard_normal((count, *whole.effect.shape)))
+    normals = rng.standard_normal((count, *whole.effect.shape))
+    z = sampling_errors(World.of_errors(archive), np.arange(len(whole.effect)), normals)
     growth = count / (count - 1)
     rest = replace(
         whole,

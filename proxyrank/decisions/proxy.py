@@ -3,7 +3,6 @@
 import json
 import warnings
 from dataclasses import asdict, dataclass, fields
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -178,18 +177,10 @@ class Proxy:
     @classmethod
     def load(cls, path: storage.StrPath) -> Self:
         """Open what `save` wrote."""
+        saved = storage.load_json(path, "proxy")
         try:
-            saved = dict(json.loads(Path(path).read_bytes()))
-        except (OSError, TypeError, ValueError) as error:
-            raise InputError(
-                f"cannot read {path} as a proxy ({error}). Pass a file saved by `choose`."
-            ) from error
-        try:
-            storage.check_stamp(saved, "proxy", path)
             proxy = _restored(cls, saved)
             proxy._rehearse()
-        except InputError:
-            raise
         except (IndexError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is not a whole proxy. Choose and save it again.") from error
         return proxy

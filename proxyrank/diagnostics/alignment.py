@@ -10,6 +10,7 @@ from proxyrank.diagnostics import resampling
 from proxyrank.diagnostics.cross_half import SCALES, agreement
 from proxyrank.diagnostics.halves import real_halves
 from proxyrank.diagnostics.needs import MIN_CANDIDATES, need_candidates, need_measured_covariances
+from proxyrank.errors import need_count, need_seed
 from proxyrank.ranking import spearman
 from proxyrank.scoring import score_estimates
 
@@ -71,8 +72,9 @@ def reproducibility(archive: Archive, *, splits: int = 200, seed: int = 0) -> xr
     """
     need_measured_covariances(archive)
     need_candidates(archive)
+    need_count("splits", splits, 1)
     parents, pairs = archive.parents, archive.estimates.pairs()
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(need_seed(seed))
     half = resampling.subsamples(parents, (parents.max() + 1) // 2, splits, rng)
     first, second = (resampling.error_moments(pairs, side) for side in (half, ~half))
     draws = np.stack([_pearson(first, second), spearman(first, second)]).T

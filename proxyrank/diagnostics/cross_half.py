@@ -8,8 +8,6 @@ across experiments. No term shares sampling error, so nothing is subtracted. The
 rank correlation of that with `obs_corr`; on the covariance scale, of its numerator with `obs_cov`.
 """
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
 import xarray as xr
 
@@ -21,14 +19,12 @@ from proxyrank.diagnostics.needs import (
     MIN_CANDIDATES,
     CannotRun,
     need_candidates,
-    need_count,
     need_covariances,
     need_folds,
 )
-from proxyrank.errors import InputError, listing
+from proxyrank.diagnostics.resampling import Resampled
+from proxyrank.errors import need_count, need_seed
 from proxyrank.ranking import spearman
-
-Groups = Mapping[str, Sequence[str]]
 
 SCALES = ["correlation", "covariance"]
 NEAR_ZERO = 0.3
@@ -53,7 +49,7 @@ def instrument(
     """
     _check(archive)
     need_count("null draws", null_draws, MIN_DRAWS)
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(need_seed(seed))
     halves, pairs, noise = real_halves(archive), archive.estimates.pairs(), Noise(archive)
     everyone = np.ones(len(archive.experiments))
     result = _judge(halves, pairs, archive.parents, resamples, rng)
@@ -77,13 +73,13 @@ def instrument(
 
 
 def subsets(
-    archive: Archive, groups: Groups | None = None, *, resamples: int = 1000, seed: int = 0
+    archive: Archive, groups: strata.Groups | None = None, *, resamples: int = 1000, seed: int = 0
 ) -> xr.Dataset:
     """The instrument by `subset`: each period and domain, the base metrics, and each named group.
 
     `groups` names sets of candidates, as in `{"pre-declared": ["clicks", "visits", "orders"]}`.
     """
-    columns = {f"group {name}": kept for name, kept in group_masks(archive, groups).items()}
+    columns = {f"group {name}": kept for name, kept in strata.groups(archive, groups).items()}
     _check(archive)
     if not (base := strata.base_metrics(archive)).all():
         columns = {"base metrics": base} | columns
@@ -96,7 +92,7 @@ def subsets(
             "the archive has no subsets. Give each experiment a `date` or a `domain`, or name a "
             "group of candidates."
         )
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(need_seed(seed))
     halves, pairs = real_halves(archive), archive.estimates.pairs()
     results = [
         _judge(
@@ -111,24 +107,11 @@ def subsets(
     return xr.concat(results, "subset").assign_coords(subset=list(parts))
 
 
-def group_masks(archive: Archive, groups: Groups | None) -> dict[str, Array]:
-    """Each group as a mask of the archive's candidates."""
-    for name, members in (groups or {}).items():
-        if unknown := [member for member in members if member not in archive.candidates]:
-            raise InputError(
-                f"group {name!r} holds {listing(unknown)}, which the archive lacks. "
-                f"Choose from {listing(archive.candidates)}."
-            )
-        if len(set(members)) < MIN_CANDIDATES:
-            raise InputError(f"group {name!r} is too small. Give it {MIN_CANDIDATES} candidates.")
-    return {name: np.isin(archive.candidates, list(kept)) for name, kept in (groups or {}).items()}
-
-
 def agreement(halves: Halves, weights: Array) -> Array:
     """Cross-half agreement and its numerator, (scale, ..., candidate)."""
-    (x1, x2), (y1, y2) = halves.paired()
-    xy = (resampling.covariance(x1, y2, weights) + resampling.covariance(x2, y1, weights)) / 2
-    xx, yy = resampling.covariance(x1, x2, weights), resampling.covariance(y1, y2, weights)
+    x1, x2, y1, y2 = (Resampled.of(half, weights) for both in halves.paired() for half in both)
+    xy = (x1.covariance(y2) + x2.covariance(y1)) / 2
+    xx, yy = x1.covariance(x2), y1.covariance(y2)
     return np.stack([xy / np.sqrt(np.where((xx > 0) & (yy > 0), xx * yy, np.nan)), xy])
 
 
@@ -144,8 +127,9 @@ def _across_candidates(first: Array, second: Array) -> Array:
 
 
 def _north_star_variance(halves: Halves) -> Array:
-    y1, y2 = halves.effect[..., :1, :] + 0 * halves.effect[::-1, ..., :1, :]
-    return resampling.covariance(y1, y2, np.ones(y1.shape[-1]))[..., 0]
+    y = halves.effect[..., :1, :]
+    y1, y2 = (Resampled.of(half, np.ones(y.shape[-1])) for half in y + 0 * y[::-1])
+    return y1.covariance(y2)[..., 0]
 
 
 def _judge(

@@ -9,11 +9,14 @@ from proxyrank import models
 from proxyrank.archive import Archive
 from proxyrank.diagnostics import alignment, concentration, cross_half, holdout, signal, strata
 from proxyrank.diagnostics.advice import advise
+from proxyrank.diagnostics.deletions import influence
 from proxyrank.diagnostics.findings import findings
 from proxyrank.diagnostics.floor import MIN_DRAWS
-from proxyrank.diagnostics.needs import CannotRun, need_count
+from proxyrank.diagnostics.needs import CannotRun, has_covariances
 from proxyrank.diagnostics.rewards import zero_effects
-from proxyrank.errors import InputError
+from proxyrank.diagnostics.simulated import simulated_gaps
+from proxyrank.errors import need_count, need_seed
+from proxyrank.progress import progress_bar
 
 # How a sentence names each check that an archive may be unable to support.
 OPTIONAL = {
@@ -35,7 +38,7 @@ def diagnose(
     splits: int = 100,
     resamples: int = 1000,
     ranking_sizes: Sequence[int] = (),
-    groups: cross_half.Groups | None = None,
+    groups: strata.Groups | None = None,
 ) -> xr.DataTree:
     """Can this archive rank proxies, and should the ranking correct for shared sampling error?
 
@@ -55,9 +58,8 @@ def diagnose(
     archive.check_rankable()
     need_count("splits", splits, 1)
     need_count("resamples", resamples, MIN_DRAWS)
-    if seed < 0:
-        raise InputError(f"the seed {seed} is negative. Use zero or more.")
-    cross_half.group_masks(archive, groups)
+    need_seed(seed)
+    strata.groups(archive, groups)
     draws = {"resamples": resamples, "seed": seed}
     checks: dict[str, Callable[[], xr.Dataset]] = {
         "size": lambda: concentration.size(archive),
@@ -67,9 +69,9 @@ def diagnose(
         "held_out": lambda: holdout.held_out(
             archive, splits=splits, ranking_sizes=ranking_sizes, seed=seed
         ),
-        "simulation": lambda: holdout.simulated_gaps(archive, done["held_out"], seed=seed),
+        "simulation": lambda: simulated_gaps(archive, done["held_out"], seed=seed),
         "zero_effects": lambda: zero_effects(archive, seed=seed),
-        "influence": lambda: concentration.influence(archive),
+        "influence": lambda: influence(archive),
         "instrument": lambda: cross_half.instrument(archive, **draws),
         "subsets": lambda: cross_half.subsets(archive, groups, **draws),
         "truths": lambda: alignment.truths(archive),
@@ -77,7 +79,7 @@ def diagnose(
     }
     done: dict[str, xr.Dataset] = {}
     obstacles: dict[str, str] = {}
-    for name, check in checks.items():
+    for name, check in progress_bar(checks.items(), label="Diagnosing"):
         try:
             if name == "simulation" and "held_out" in obstacles:
                 raise CannotRun(obstacles["held_out"])
@@ -94,16 +96,15 @@ def diagnose(
         else "unresolved",
         "experiments": int(np.isfinite(archive.estimates.effect[:, 0]).sum()),
     }
-    knows_covariance = not np.isnan(archive.estimates.north_star_covariance[:, 1:]).all()
-    rule = models.verdict(archive.estimates) if knows_covariance else {"can_rank": False}
+    rule = models.verdict(archive.estimates)
     headline["can_rank"] = rule["can_rank"]
     advice = advise(
         **headline,  # type: ignore[arg-type]
         north_star_resolved=bool(done["north_star"]["resolved"].sel(measure="weighted")),
-        knows_covariance=knows_covariance,
+        knows_covariance=has_covariances(archive),
     )
     words = {
-        "findings": [rule["reason"], *findings(done)] if knows_covariance else findings(done),
+        "findings": [rule["reason"], *findings(done)],
         "advice": advice,
         "not_run": _not_run(archive, obstacles),
     }

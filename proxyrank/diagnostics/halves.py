@@ -19,8 +19,13 @@ class Halves(NamedTuple):
     variance: Array
 
     def paired(self) -> tuple[Array, Array]:
-        """x and y, (half, ..., candidate, experiment); NaN unless both halves have both."""
+        """x and y, (half, ..., candidate, experiment); NaN unless both halves have both.
+
+        Without gaps, all candidates share one row of y.
+        """
         x, y = self.effect[..., 1:, :], self.effect[..., :1, :]
+        if not np.isnan(self.effect.sum()):
+            return x, y
         gap = 0 * (x.sum(0) + y.sum(0))
         return x + gap, y + gap
 
@@ -39,33 +44,37 @@ class Noise:
     """Draws of z ~ N(0, Ω_k). A cell whose covariance with the north star is unknown is NaN."""
 
     def __init__(self, archive: Archive) -> None:
-        estimates, zero = archive.estimates, np.zeros(len(archive.metrics))
-        plain, unit = estimates.expanded, _unit(estimates)
-        self._world = World(
-            tuple(archive.metrics), estimates, zero, np.diag(zero), np.ones(1), len(plain.effect)
-        )
+        plain, unit = archive.estimates.expanded, _unit(archive.estimates)
+        self._world = World.of_errors(archive)
         self._mixing = self._world.mixing / unit[:, None]
-        self._gaps = 0 * plain.north_star_covariance.T
-        self._effect, self._variance = (plain.effect / unit).T, (plain.variance / unit**2).T
+        self._gaps, self._effect, self._variance = (
+            np.ascontiguousarray(cells.T)  # like the draws: mixed orders are slow to combine
+            for cells in (
+                0 * plain.north_star_covariance,
+                plain.effect / unit,
+                plain.variance / unit**2,
+            )
+        )
         self.cells = plain.effect.size
 
     def synthetic_halves(self, count: int, rng: np.random.Generator) -> Halves:
         """estimate ± z, `count` times. The two are independent if Ω_k is right."""
-        z = self._draw((count,), rng)
+        z = self._draw((count,), 1, rng)
         return self._halves(self._effect + np.stack([z, -z]))
 
     def zero_effect_halves(self, count: int, rng: np.random.Generator) -> Halves:
         """The halves of `count` archives with this one's Ω_k and no true effects."""
-        return self._halves(np.sqrt(2) * self._draw((2, count), rng))
+        return self._halves(self._draw((2, count), np.sqrt(2), rng))
 
     def _halves(self, effect: Array) -> Halves:
         return Halves(effect, np.broadcast_to(2 * self._variance, effect.shape))
 
-    def _draw(self, batch: tuple[int, ...], rng: np.random.Generator) -> Array:
+    def _draw(self, batch: tuple[int, ...], scale: float, rng: np.random.Generator) -> Array:
         world = self._world
         z = rng.standard_normal((*batch, *world.templates.effect.shape))
         errors = np.nan_to_num(sampling_errors(world, np.arange(world.size), z))
-        return np.asarray((self._mixing @ errors.mT) + self._gaps)
+        mixed = (scale * self._mixing) @ errors.mT
+        return np.add(mixed, self._gaps, out=mixed)
 
 
 def _unit(estimates: Estimates) -> Array:

@@ -8,20 +8,17 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from proxyrank import sim
 from proxyrank.archive import MIN_EXPERIMENTS, Archive, Array, mean_of_known
 from proxyrank.diagnostics import resampling, strata
-from proxyrank.diagnostics.cross_half import group_masks
 from proxyrank.diagnostics.halves import Noise, real_halves
 from proxyrank.diagnostics.needs import (
     MIN_CANDIDATES,
     CannotRun,
     need_candidates,
-    need_count,
     need_covariances,
 )
 from proxyrank.diagnostics.rewards import READINGS, Ships
-from proxyrank.errors import InputError
+from proxyrank.errors import InputError, need_count, need_seed
 from proxyrank.progress import progress_bar
 from proxyrank.ranking import spearman
 from proxyrank.scoring import BASELINE, ESTIMATORS, score_estimates
@@ -61,8 +58,8 @@ def held_out(
     need_candidates(archive)
     need_count("splits", splits, 1)
     everyone = {"candidates": archive.candidates if candidates is None else candidates}
-    chosen = group_masks(archive, everyone)["candidates"]
-    rng = np.random.default_rng(seed)
+    chosen = strata.groups(archive, everyone)["candidates"]
+    rng = np.random.default_rng(need_seed(seed))
     schemes = _schemes(archive, splits, ranking_sizes, rng)
     real = Ships.of(real_halves(archive)) if archive.folds is not None else None
     noise, names = Noise(archive), list(ESTIMATORS)
@@ -79,42 +76,6 @@ def held_out(
     coords = {"reading": READINGS, "estimator": names, "blended": BLENDED, "weight": BLEND_WEIGHTS}
     joined = xr.concat(results, "scheme").assign_coords({"scheme": list(schemes), **coords})
     return joined.assign_attrs(halves="real" if real else "synthetic")
-
-
-def simulated_gaps(
-    archive: Archive, comparison: xr.Dataset, *, replicates: int = 20, seed: int = 0
-) -> xr.Dataset:
-    """Set `held_out`'s gaps against those of a simulation calibrated to the archive.
-
-    The simulated archives are as large as the random ranking sets. Their gaps are in pair accuracy
-    and the real ones in held-out reward, so only signs and orders compare.
-
-    Returns:
-        By `estimator`: the `simulated` gap to `ols_r`, its Monte Carlo `error`, and the `held_out`
-        gap. Over the estimators: their `spearman` correlation, and how many have the `same_sign`.
-    """
-    need_count("replicates", replicates, 2)
-    random = comparison.sel(scheme="random", reading="held out", drop=True)
-    names, size = random["estimator"].values.tolist(), int(random["ranking_size"])
-    try:
-        world = sim.calibrate(archive)
-        study = sim.Study(world, sizes=[size], estimators=names, replicates=replicates, seed=seed)
-    except InputError as error:
-        raise CannotRun(str(error)) from error
-    accuracy = study.run()["pair_accuracy"].isel(size=0).transpose("replicate", "estimator").values
-    gaps = accuracy - accuracy[:, [names.index(BASELINE)]]
-    simulated, real = gaps.mean(0), random["gap"].values
-    result = xr.Dataset(
-        {
-            "simulated": ("estimator", simulated),
-            "error": ("estimator", gaps.std(0, ddof=1) / np.sqrt(replicates)),
-            "held_out": ("estimator", real),
-        },
-        {"estimator": names},
-        {"notes": list(world.notes)},
-    ).drop_sel(estimator=[BASELINE, "share_significant"])  # that one does not measure alignment
-    simulated, real = result["simulated"].values, result["held_out"].values
-    return result.assign(spearman=spearman(simulated, real), same_sign=(simulated * real > 0).sum())
 
 
 def _schemes(

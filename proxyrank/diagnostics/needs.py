@@ -23,8 +23,12 @@ def need_candidates(archive: Archive) -> None:
         )
 
 
+def has_covariances(archive: Archive) -> bool:
+    return not np.isnan(archive.estimates.north_star_covariance[:, 1:]).all()
+
+
 def need_covariances(archive: Archive) -> None:
-    if np.isnan(archive.estimates.north_star_covariance[:, 1:]).all():
+    if not has_covariances(archive):
         raise CannotRun(
             "the archive lacks the sampling covariances with the north star. Add a `covariance` "
             "or `correlation` column, or build it from unit-level rows with `summarize`."
@@ -46,8 +50,3 @@ def need_folds(archive: Archive) -> None:
             "the archive has no effects from disjoint halves of each experiment's units, and "
             "summaries cannot stand in for them. Build it from unit-level rows with `summarize`."
         )
-
-
-def need_count(name: str, count: int, least: int) -> None:
-    if count < least:
-        raise InputError(f"{count} {name} are too few. Ask for at least {least}.")

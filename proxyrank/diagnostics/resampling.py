@@ -4,12 +4,14 @@ Weights are (experiment,) or (resample, experiment). Values are (..., candidate,
 NaN where unmeasured. Arms that share a control always get the same weight.
 """
 
+from typing import NamedTuple, Self
+
 import numpy as np
 import pandas as pd
 
-from proxyrank.archive import MIN_EXPERIMENTS, Array, Pairs, mean_of_known
+from proxyrank.archive import MIN_EXPERIMENTS, Array, Pairs
 from proxyrank.diagnostics.floor import MIN_DRAWS
-from proxyrank.diagnostics.needs import need_count
+from proxyrank.errors import need_count
 
 INTERVAL = (0.05, 0.95)
 
@@ -28,24 +30,42 @@ def subsamples(parents: Array, size: int, count: int, rng: np.random.Generator) 
     return rng.permuted(np.tile(np.arange(len(distinct)) < size, (count, 1)), axis=1)[:, codes]
 
 
-def total(values: Array, weights: Array) -> Array:
-    return np.asarray(weights @ np.where(np.isnan(values), 0.0, values).mT)
-
-
 def mean(values: Array, weights: Array) -> Array:
+    known = ~np.isnan(values)
     with np.errstate(invalid="ignore"):
-        return total(values, weights) / total(~np.isnan(values), weights)
+        return (weights @ np.where(known, values, 0).mT) / (weights @ known.astype(float).mT)
 
 
-def covariance(a: Array, b: Array, weights: Array) -> Array:
-    """The sample covariance of two series that have the same gaps."""
-    count = total(~np.isnan(a), weights)
-    count = np.where(count < MIN_EXPERIMENTS, np.nan, count)
-    a, b = (series - mean_of_known(series, -1)[..., None] for series in (a, b))
-    products = total(a * b, weights)
-    centred = products - total(a, weights) * total(b, weights) / count
-    # A resample of one experiment over and over leaves only rounding.
-    return np.where(np.abs(centred) < 1e-12 * np.abs(products), 0, centred) / (count - 1)
+class Resampled(NamedTuple):
+    """Values under some weights, prepared once for all the covariances that they enter."""
+
+    weights: Array
+    deviation: Array  # from the plain mean; zero where unmeasured
+    total: Array
+    size: Array  # NaN if too small
+
+    @classmethod
+    def of(cls, values: Array, weights: Array) -> Self:
+        missing = np.isnan(values)
+        known, deviation = (~missing).astype(float), np.where(missing, 0, values)
+        deviation -= (deviation.sum(-1) / np.maximum(known.sum(-1), 1))[..., None]
+        deviation *= known
+        size = weights @ known.mT
+        size[size < MIN_EXPERIMENTS] = np.nan
+        return cls(weights, deviation, weights @ deviation.mT, size)
+
+    def covariance(self, other: Self) -> Array:
+        """The sample covariance with values that have the same gaps."""
+        products = self.weights @ (self.deviation * other.deviation).mT
+        centred = products - self.total * other.total / self.size
+        # A resample of one experiment over and over leaves only rounding.
+        return np.where(np.abs(centred) < 1e-12 * np.abs(products), 0, centred) / (self.size - 1)
+
+
+def second_moments(x: Array, y: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """s_xx, s_xy and s_yy."""
+    a, b = Resampled.of(x, weights), Resampled.of(y, weights)
+    return a.covariance(a), a.covariance(b), b.covariance(b)
 
 
 def error_moments(pairs: Pairs, weights: Array) -> Array:

@@ -15,6 +15,7 @@ from proxyrank.archive import Archive, Array, mean_of_known
 from proxyrank.diagnostics.floor import in_batches
 from proxyrank.diagnostics.halves import Halves, Noise
 from proxyrank.diagnostics.needs import need_covariances
+from proxyrank.errors import need_count, need_seed
 from proxyrank.estimators import CRITICAL_Z
 from proxyrank.scoring import score_estimates
 
@@ -52,7 +53,8 @@ def zero_effects(archive: Archive, *, draws: int = 400, seed: int = 0) -> xr.Dat
         sampling-error correlation. The `held out` reading should be zero.
     """
     need_covariances(archive)
-    noise, rng = Noise(archive), np.random.default_rng(seed)
+    need_count("draws", draws, 2)
+    noise, rng = Noise(archive), np.random.default_rng(need_seed(seed))
 
     def totals(count: int) -> Array:
         empty = noise.zero_effect_halves(count, rng)

@@ -6,6 +6,7 @@ import xarray as xr
 from proxyrank.archive import Archive, Array
 from proxyrank.diagnostics import resampling
 from proxyrank.diagnostics.floor import in_batches, resolution_floor
+from proxyrank.errors import need_seed
 from proxyrank.estimators import descriptive
 
 MANY_UNITS = 1e6
@@ -19,8 +20,11 @@ def reliability(archive: Archive, *, resamples: int = 1000, seed: int = 0) -> xr
     """
     plain = archive.estimates.expanded
     effect, variance = plain.effect.T, plain.variance.T
-    weights = resampling.bootstrap(archive.parents, resamples, np.random.default_rng(seed))
-    spread = resampling.covariance(effect, effect, weights)
+    weights = resampling.bootstrap(
+        archive.parents, resamples, np.random.default_rng(need_seed(seed))
+    )
+    resampled = resampling.Resampled.of(effect, weights)
+    spread = resampled.covariance(resampled)
     draws = 1 - resampling.mean(variance, weights) / np.where(spread > 0, spread, np.nan)
     lower, upper = resampling.quantiles(draws)
     columns = {
@@ -49,7 +53,7 @@ def north_star(archive: Archive, *, resamples: int = 1000, seed: int = 0) -> xr.
         v[measured, 0] for v in (archive.estimates.effect, archive.estimates.variance)
     )
     parents = archive.parents[measured]
-    freedom, rng = _degrees_of_freedom(archive)[measured], np.random.default_rng(seed)
+    freedom, rng = _degrees_of_freedom(archive)[measured], np.random.default_rng(need_seed(seed))
     # Arms that share a control share its error: half of their variance, if arms are equal.
     shared = np.where(np.bincount(parents)[parents] > 1, 0.5, 0)
 

@@ -1,10 +1,16 @@
-"""The parts of an archive that a result should hold on: periods, domains, base metrics."""
+"""The parts of an archive that a result should hold on: periods, domains, groups of metrics."""
+
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from proxyrank.archive import Archive, Array
+from proxyrank.diagnostics.needs import MIN_CANDIDATES
+from proxyrank.errors import InputError, listing
 from proxyrank.models.composites import find_base_metrics
+
+Groups = Mapping[str, Sequence[str]]
 
 MOST_DOMAINS = 6
 
@@ -33,6 +39,20 @@ def base_metrics(archive: Archive) -> Array:
     stored = archive.estimates
     base, _ = find_base_metrics(stored.effect[:, 1:], stored.variance[:, 1:])
     return np.isin(np.arange(len(archive.candidates)), base)
+
+
+def groups(archive: Archive, named: Groups | None) -> dict[str, Array]:
+    """Each group as a mask of the archive's candidates."""
+    candidates = archive.candidates
+    for name, members in (named or {}).items():
+        if unknown := sorted(set(members) - set(candidates)):
+            raise InputError(
+                f"group {name!r} holds {listing(unknown)}, which the archive lacks. "
+                f"Choose from {listing(candidates)}."
+            )
+        if len(set(members)) < MIN_CANDIDATES:
+            raise InputError(f"group {name!r} is too small. Give it {MIN_CANDIDATES} candidates.")
+    return {name: np.isin(candidates, list(kept)) for name, kept in (named or {}).items()}
 
 
 def _attribute(archive: Archive, name: str) -> pd.Series:

@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from proxyrank.archive import Archive, Array, Estimates, mean_of_known
-from proxyrank.errors import InputError
+from proxyrank.errors import InputError, need_seed
 from proxyrank.estimators.blocks import MEMORY_CELLS, blocks
 from proxyrank.sim.world import World
 
@@ -170,8 +170,7 @@ def sampling_errors(world: World, template: Array, z: Array) -> Array:
 
 
 def _stream(seed: Seed, name: str) -> np.random.Generator:
-    if np.min(seed) < 0:
-        raise InputError(f"the seed {seed} is negative. Use zero or more.")
+    need_seed(int(np.min(seed)))
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=tuple(name.encode())))
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import ndtri
 
-from proxyrank.archive import MIN_EXPERIMENTS, Array, Estimates, mean_of_known
+from proxyrank.archive import MIN_EXPERIMENTS, Archive, Array, Estimates, mean_of_known
 from proxyrank.errors import InputError
 from proxyrank.ranking import spearman
 from proxyrank.sim.covariances import Loadings, correlation_of, root_of, within_unit
@@ -35,6 +35,13 @@ class World:
     size: int  # the usual number of experiments
     composites: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # what a calibration had to assume
+
+    @classmethod
+    def of_errors(cls, archive: Archive) -> Self:
+        """An archive's own Ω_k and missing cells, with no true effects."""
+        zero, size = np.zeros(len(archive.metrics)), len(archive.experiments)
+        metrics, composites = tuple(archive.metrics), tuple(archive.composites)
+        return cls(metrics, archive.estimates, zero, np.diag(zero), np.ones(1), size, composites)
 
     @property
     def candidates(self) -> list[str]:

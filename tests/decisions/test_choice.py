@@ -8,7 +8,7 @@ from scipy import linalg, optimize, stats
 import proxyrank as pr
 from proxyrank import decisions, sim
 from proxyrank.decisions import weights
-from proxyrank.decisions.composites import pareto_front
+from proxyrank.decisions.front import pareto_front
 
 
 @pytest.mark.parametrize("nonnegative", [False, True])

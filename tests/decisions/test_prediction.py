@@ -182,6 +182,7 @@ def test_a_saved_proxy_predicts_alike_and_without_jax(proxy, draw, tmp_path):
     ("change", "message"),
     [
         ({"format_version": 99}, "Upgrade"),
+        ({"format_version": None}, "no format version"),
         ({"proxyrank_kind": "design"}, "holds a saved design"),
         ({"weight": [1.0]}, "not a whole proxy"),
         ({"span": [None, 1]}, "not a whole proxy"),

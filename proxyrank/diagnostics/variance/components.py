@@ -46,6 +46,11 @@ class Layout:
     def repeats(self) -> int:
         return int(self.runs.sum() - self.runs.size)
 
+    def can_test(self, component: str) -> bool:
+        """Without repeats, execution has no estimate, and a score's interaction no background."""
+        blind = ("execution", "interaction") if self.items is None else ("execution",)
+        return self.repeats > 0 or component not in blind
+
     def cell_means(self, values: Array) -> Array:
         """From (..., run) to (..., construction, seed)."""
         totals = np.add.reduceat(values, self.first_run, axis=-1) if self.repeats else values

@@ -7,7 +7,6 @@ import xarray as xr
 
 from proxyrank.archive import Array
 from proxyrank.diagnostics.floor import MIN_DRAWS
-from proxyrank.diagnostics.needs import need_count
 from proxyrank.diagnostics.variance.components import (
     COMPONENTS,
     Grid,
@@ -17,7 +16,7 @@ from proxyrank.diagnostics.variance.components import (
 from proxyrank.diagnostics.variance.items import split_counting_noise
 from proxyrank.diagnostics.variance.simulation import Truth, relative_floor
 from proxyrank.diagnostics.variance.table import Runs, Source, read_runs
-from proxyrank.errors import InputError
+from proxyrank.errors import InputError, need_count, need_seed
 
 Items = Literal["fresh", "shared"]
 
@@ -44,8 +43,7 @@ def decompose(
     if items not in ("fresh", "shared", None):
         raise InputError(f"`items` is {items!r}. Choose 'fresh' or 'shared'.")
     need_count("draws", draws, MIN_DRAWS)
-    if seed < 0:
-        raise InputError(f"the seed {seed} is negative. Use zero or more.")
+    need_seed(seed)
     runs = read_runs(source)
     binomial = _binomial_variance(runs)
     readings = _readings(runs, items, binomial)
@@ -56,7 +54,7 @@ def decompose(
     rng = np.random.default_rng(seed)
     floor = np.full(len(COMPONENTS), np.nan)
     for c, least in enumerate(estimates.argmin(0)):
-        if _testable(runs, COMPONENTS[c]):
+        if runs.layout.can_test(COMPONENTS[c]):
             multiple = relative_floor(runs.layout, truths[least], COMPONENTS[c], draws, rng)
             floor[c] = np.inf if np.isinf(multiple) else multiple * backgrounds[least, c]
     estimate = estimates.min(0)
@@ -115,12 +113,6 @@ def _truth(runs: Runs, grid: Grid, estimate: Array, binomial: float) -> Truth:
     variances = dict(zip(COMPONENTS, np.fmax(estimate, 0), strict=True))
     itemized = bool(runs.outcomes and grid.shared_noise)
     return Truth(runs.rate.mean(), **variances, shared=shared, own=own, itemized=itemized)
-
-
-def _testable(runs: Runs, component: str) -> bool:
-    """Without repeats, execution has no estimate, and a score's interaction nothing to exceed."""
-    blind = ("execution", "interaction") if runs.items is None else ("execution",)
-    return runs.layout.repeats > 0 or component not in blind
 
 
 def _notes(runs: Runs, items: Items | None, execution: float) -> list[str]:

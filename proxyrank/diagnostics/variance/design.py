@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, fields
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -65,10 +64,8 @@ class Design:
 
     def power(self) -> float:
         """The simulated probability of resolving every target at once."""
-        blind = ("execution",) if self.items else ("execution", "interaction")
-        if min(len(self.constructions), len(self.seeds)) < 2 or (
-            not self.repeats and set(blind) & set(self.targets)
-        ):
+        crossed = min(len(self.constructions), len(self.seeds)) >= 2
+        if not (crossed and all(map(self.layout.can_test, self.targets))):
             return 0.0
         rng, truths = np.random.default_rng(0), self.truth.variants(self.noise)
         return min(power(self.layout, truth, self.targets, POWER_DRAWS, rng) for truth in truths)
@@ -81,11 +78,7 @@ class Design:
     @classmethod
     def load(cls, path: storage.StrPath) -> Self:
         """Open what `save` wrote."""
-        try:
-            saved = dict(json.loads(Path(path).read_bytes()))
-        except (OSError, TypeError, ValueError) as error:
-            raise InputError(f"cannot read {path} as a design. Pass a saved design.") from error
-        storage.check_stamp(saved, "design", path)
+        saved = storage.load_json(path, "design")
         try:
             lists = {name: tuple(saved[name]) for name in ("constructions", "seeds", "targets")}
             saved |= lists | {"truth": Truth(**saved["truth"])}
