@@ -99,7 +99,8 @@ def approximate(regression: Regression, priors: Priors) -> Approximation:
     """The posterior of the regression."""
     fit = _summed(regression, priors, _first_weights(regression), (1, 1))
     fit = _summed(regression, priors, _weights(regression, priors, fit), (1, 1))
-    grid = np.geomspace(*fit.residual_quantiles(np.array([0.005, 0.995])) * [0.9, 1.1], 8)
+    low, high = fit.residual_quantiles(np.array([0.005, 0.995]))
+    grid = np.geomspace(0.9 * low, 1.1 * high, 8)
     weights = _weights(regression, priors, fit)._replace(residual_sd=grid)
     return _summed(regression, priors, weights, NODES)
 

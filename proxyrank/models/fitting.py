@@ -68,7 +68,9 @@ def fit(
     priors, sampler = priors or Priors(), Sampler(seed=seed, **sampling)
     fitted = MODELS[name].fit(archive.estimates, priors, sampler)
 
-    checked = convergence([fitted.posterior["rho"][1], *fitted.monitored], fitted.stats["diverging"])
+    checked = convergence(
+        [fitted.posterior["rho"][1], *fitted.monitored], fitted.stats["diverging"]
+    )
     for problem in checked.problems:
         warnings.warn(problem, ConvergenceWarning, stacklevel=2)
 

@@ -42,7 +42,8 @@ def fit(estimates: Estimates, priors: Priors, sampler: Sampler, *, jointly: bool
     streams = np.random.SeedSequence(sampler.seed).spawn(3)
     posterior, prior, predictive = map(np.random.default_rng, streams)
     return Fitted(
-        posterior=_quantities(stages, draws.sites, posterior),
+        posterior=_quantities(stages, draws.sites, posterior)
+        | _effect_sizes(stages, draws.stats["diverging"].shape, posterior),
         stats=draws.stats,
         prior=lambda: _quantities(stages, sample_prior(north_star_model, args, sampler), prior),
         log_likelihood=lambda: _log_likelihood(stages, draws.sites),
@@ -101,12 +102,9 @@ def _quantities(stages: TwoStage, sites: Sites, rng: np.random.Generator) -> Var
 
     sd = np.sqrt(np.vecdot(b, b) + unshared).reshape(shape)
     unit = stages.prepared.unit[0] * stages.basis.unit
-    null_share, tail_df = stages.candidates.shape.draw(shape, rng)
     quantities: Variables = {
         "rho": ((*DRAW, "candidate"), rho.reshape(*shape, -1)),
         "north_star_sd": (DRAW, sd * unit * np.sqrt(stages.candidates.scale.mean())),
-        "tail_df": (DRAW, tail_df),
-        "null_share": (DRAW, null_share),
         "residual_df": (DRAW, sites["residual_df"]),
     }
     r = stages.regression.factors.loadings @ stages.regression.features[:, 1]
@@ -114,6 +112,11 @@ def _quantities(stages: TwoStage, sites: Sites, rng: np.random.Generator) -> Var
         slope = _error_slope(rho[:, stages.prepared.metrics[1:] - 1], r, stages.priors, rng)
         quantities["error_slope"] = (DRAW, slope.reshape(shape))
     return quantities
+
+
+def _effect_sizes(stages: TwoStage, shape: tuple[int, ...], rng: np.random.Generator) -> Variables:
+    null_share, tail_df = stages.candidates.shape.draw(shape, rng)
+    return {"tail_df": (DRAW, tail_df), "null_share": (DRAW, null_share)}
 
 
 def _error_slope(rho: Array, r: Array, priors: Priors, rng: np.random.Generator) -> Array:

@@ -46,7 +46,7 @@ def returns(backtest: xr.Dataset) -> pd.DataFrame:
         "gap": "return less the prediction's",
     }
     columns = {
-        title: _with_interval(*(table[name + end] for end in ("", "_lower", "_upper")), "z.2g")
+        title: _with_interval(table[name], table[f"{name}_lower"], table[f"{name}_upper"], "z.2g")
         for name, title in titles.items()
     }
     columns[titles["gap"]][0] = ""

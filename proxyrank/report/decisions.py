@@ -12,6 +12,8 @@ from proxyrank.report.case import Case
 from proxyrank.report.plots import decisions as plots
 
 MOST_COMPOSITES = 10_000
+# Each resample refits `bayes`, whose cost grows with the metrics: 100 resamples up to 14 of them.
+RESAMPLING_WORK = 20_000
 
 
 def section(case: Case) -> Iterator[Block]:
@@ -63,14 +65,14 @@ def _front(case: Case) -> Iterator[Block]:
     fitting = [size for size in range(2, 7) if composite_count(count, size) <= MOST_COMPOSITES]
     if not fitting:
         raise CannotRun("there are too many composites. Use `proxyrank choose --composites`.")
-    # Refitting `bayes` to every resample is left to `proxyrank choose --composites`.
+    resamples = min(100, max(10, RESAMPLING_WORK // count**2))
     composites = decisions.rank_composites(
-        case.archive, largest=fitting[-1], directionality="ols_r", seed=case.seed
+        case.archive, largest=fitting[-1], resamples=resamples, seed=case.seed
     )
     yield " ".join(tables.front_findings(composites))
     yield Picture(
-        f"Every mean of up to {min(fitting[-1], count)} standardized metrics. ols_r keeps shared "
-        "sampling error, which can flatter a composite; the ranks in the table allow for it.",
+        f"Every mean of up to {min(fitting[-1], count)} standardized metrics. Stability is "
+        f"over {resamples} resamples of the experiments.",
         plots.pareto_front(composites),
     )
     yield Table("The Pareto front", tables.front(composites))

@@ -138,7 +138,7 @@ def model_checks(case: Case) -> Iterator[Block]:
 def convergence(case: Case) -> Iterator[Block]:
     found, sizes = case.settings["convergence"], case.posterior["posterior"].sizes
     yield (
-        f"{sizes['chain']} chains of {sizes['draw']:,} draws. For ρ, the largest R-hat is "
+        f"{sizes['chain']} chains of {sizes['draw']:,} draws. The largest R-hat is "
         f"{found['rhat']:.3f} (at most {MAX_RHAT} passes) and the smallest effective sample size "
         f"is {found['ess']:,.0f} (at least {MIN_ESS} passes). Divergent transitions: "
         f"{found['divergences']}."

@@ -112,7 +112,7 @@ def audit(found: xr.Dataset) -> Figure:
     for panel, name in enumerate(found["statistic"].values, 1):
         axes, one = picture.add_subplot(2, 4, panel), found.sel(statistic=name)
         outside = (one["observed"] < one["lower"]) | (one["observed"] > one["upper"])
-        colours = np.where(outside, VERMILION, BLUE)
+        colours = np.where(outside, VERMILION, BLUE).tolist()
         axes.hlines(one["observed"], one["lower"], one["upper"], colors=colours, alpha=0.25)
         axes.scatter(one["median"], one["observed"], 10, c=colours)
         middle = float(one["observed"].median())
@@ -129,14 +129,16 @@ def construction(size: int, alignment: float, spread_ratio: float, noise: float)
     picture = figure(11, 3.6)
     by_size, by_alignment, boundary = picture.subplots(1, 3)
     sizes, alignments = np.geomspace(size / 20, size * 20, 200), np.linspace(0.01, 0.95, 200)
-    panels = {by_size: (sizes, sizes, alignment), by_alignment: (alignments, size, alignments)}
+    panels = {
+        by_size: np.broadcast_arrays(sizes, sizes, alignment),
+        by_alignment: np.broadcast_arrays(alignments, size, alignments),
+    }
     for axes, (x, k, a) in panels.items():
         axes.plot(x, sim.uncorrected_accuracy(k, a, spread_ratio, noise), label="uncorrected")
-        axes.plot(x, sim.corrected_accuracy(k + 0 * x, noise), label="corrected exactly")
-        marks = np.broadcast_arrays(x, k, a)
-        for at, *setting in zip(*(values[10::36] for values in marks), strict=True):
-            pair = sim.simulate_construction(*setting, spread_ratio, noise)  # type: ignore[call-arg]
-            axes.scatter([at, at], pair, 16, c=[BLUE, VERMILION])
+        axes.plot(x, sim.corrected_accuracy(k, noise), label="corrected exactly")
+        for i in range(10, len(x), 36):
+            pair = sim.simulate_construction(k[i], a[i], spread_ratio, noise)
+            axes.scatter([x[i], x[i]], pair, 16, c=[BLUE, VERMILION])
     by_size.set(xscale="log", xlabel="experiments", ylabel="pair accuracy")
     by_size.set_title(f"alignment {alignment:g}; dots are Monte Carlo")
     by_size.legend()
@@ -157,8 +159,8 @@ def _map(axes: Axes, found: xr.Dataset, world: sim.World | None) -> None:
     axes.imshow(points, BEHIND_TO_AHEAD, norm, aspect="auto", origin="lower")
     for (row, column), gap in np.ndenumerate(points):
         standing = found["standing"].values[row, column]
-        look = {"color": INK if standing else GREY, "weight": "bold" if standing > 0 else "normal"}
-        axes.annotate(f"{gap:+.1f}", (column, row), ha="center", va="center", fontsize=8, **look)
+        label = axes.annotate(f"{gap:+.1f}", (column, row), ha="center", va="center", fontsize=8)
+        label.set(color=INK if standing else GREY, weight="bold" if standing > 0 else "normal")
     axes.set_xticks(range(len(rungs)), [f"{rung:g}" for rung in rungs.values])
     axes.set_yticks(range(len(sizes)), sizes.values)
     if world is not None:
@@ -179,7 +181,7 @@ def _position(value: float, grid: np.ndarray, slack: float) -> float:
 def _dumbbells(axes: Axes, first: xr.DataArray, then: xr.DataArray, labels: Sequence[str]) -> None:
     first = first.sortby(first)
     then, row = then.sel(estimator=first["estimator"]), np.arange(len(first))
-    axes.hlines(row, first, then, colors=np.where(then < first, VERMILION, BLUE))
+    axes.hlines(row, first, then, colors=np.where(then < first, VERMILION, BLUE).tolist())
     axes.plot(first, row, "o", color=INK, mfc="white", label=labels[0])
     axes.plot(then, row, "o", color=INK, ms=4, label=labels[1])
     axes.set_yticks(row, [short(name) for name in first["estimator"].values])
