@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize.elementwise import find_root
 from scipy.special import ndtr, softmax
 
 from proxyrank.archive import Array
-
-BISECTIONS = 36
 
 
 class Mixture(NamedTuple):
@@ -29,12 +28,16 @@ class Mixture(NamedTuple):
         return np.vecdot(self.weight, ndtr((self.centre - value) / np.sqrt(self.variance)))
 
     def quantile(self, level: float) -> Array:
-        weight, mean, sd = self.weight, self.mean[:, None], np.sqrt(self.variance)
-        spread = np.vecdot(weight, self.variance + (self.centre - mean) ** 2)[:, None]
-        # Chebyshev's inequality brackets the quantile.
-        point, step = mean, np.sqrt(spread / min(level, 1 - level))
-        for _ in range(BISECTIONS):
-            step = step / 2
-            below = np.vecdot(weight, ndtr((point - self.centre) / sd))
-            point = point + step * np.sign(level - below)[:, None]
-        return point[:, 0]
+        weight, mean, sd = self.weight, self.mean, np.sqrt(self.variance)
+        offset = self.centre - mean[:, None]
+        # Chebyshev's inequality puts the quantile within this of the mean.
+        reach = np.sqrt(np.vecdot(weight, self.variance + offset**2) / min(level, 1 - level))
+
+        def excess(share: Array, k: Array) -> Array:
+            z = ((share * reach[k])[:, None] - offset[k]) / sd[k]
+            return np.vecdot(weight[k], ndtr(z)) - level
+
+        found = find_root(
+            excess, (-1, 1), args=(np.arange(len(mean)),), tolerances={"xatol": 1e-10}
+        )
+        return mean + found.x * reach

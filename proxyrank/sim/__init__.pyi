@@ -15,10 +15,10 @@ from .contestants import PosteriorMean as PosteriorMean
 from .generator import Simulated as Simulated
 from .generator import draw as draw
 from .generator import draw_estimates as draw_estimates
-from .generator import draw_units as draw_units
 from .limits import limit_scores as limit_scores
 from .presets import bibaut_world as bibaut_world
 from .presets import paper_world as paper_world
 from .study import Study as Study
 from .study import grid_around as grid_around
+from .units import draw_units as draw_units
 from .world import World as World

@@ -1,4 +1,4 @@
-"""Archives drawn from a world, as summaries or as unit-level rows.
+"""Archives drawn from a world.
 
 Every random quantity has its own stream, read in the order of the experiments. So one seed gives
 common random numbers: a larger archive extends a smaller one, and a changed world reuses the draws.
@@ -9,10 +9,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from proxyrank.archive import Archive, Array, Estimates, mean_of_known
+from proxyrank.archive import Archive, Array, Estimates
 from proxyrank.errors import InputError, need_seed
 from proxyrank.estimators.blocks import MEMORY_CELLS, blocks
 from proxyrank.sim.world import World
@@ -32,14 +31,6 @@ class Simulated(NamedTuple):
     archive: Archive
     rho: xr.DataArray  # true-effect correlations with the north star, (candidate,)
     true_effect: xr.DataArray  # (experiment, metric), composites included
-
-
-class SimulatedUnits(NamedTuple):
-    """Simulated unit-level rows and their truth."""
-
-    rows: pd.DataFrame  # experiment, arm (control or treatment), unit, and a column per metric
-    rho: xr.DataArray
-    true_effect: xr.DataArray
 
 
 class Draws(NamedTuple):
@@ -65,7 +56,7 @@ def draw(world: World, size: int | None = None, *, seed: Seed = 0, folds: int = 
     """
     draws = draw_parts(world, size, [seed])
     draws = Draws(*(part[0] for part in draws))
-    found, true_effect = draws.estimates(world), _labelled_truth(world, draws)
+    found, true_effect = draws.estimates(world), labelled_truth(world, draws)
     count, whole = len(found.effect), found.covariance is not None
     archive = Archive.from_arrays(
         found.effect,
@@ -76,13 +67,13 @@ def draw(world: World, size: int | None = None, *, seed: Seed = 0, folds: int = 
         experiments=true_effect["experiment"].values.tolist(),
         attributes={
             "date": (FIRST_DATE + DAYS_APART * np.arange(count)).astype("datetime64[ns]"),
-            "domain": _stream(seed, "domain").choice(DOMAINS, count, p=DOMAIN_SHARES),
+            "domain": stream(seed, "domain").choice(DOMAINS, count, p=DOMAIN_SHARES),
         },
         settings={"covariance_source": "simulated"},
     )
     if found.covariance is not None and folds > 1:
         # Deviations that sum to zero leave the folds independent, each with error folds × Ω_k.
-        z = _stream(seed, "fold").standard_normal((count, folds, len(world.metrics)))
+        z = stream(seed, "fold").standard_normal((count, folds, len(world.metrics)))
         deviation = (z - z.mean(1, keepdims=True)) @ world.error_roots[draws.template].mT
         effect = found.effect + np.sqrt(folds) * deviation.swapaxes(0, 1)
         covariance = np.broadcast_to(folds * found.covariance, (folds, *found.covariance.shape))
@@ -95,35 +86,6 @@ def draw(world: World, size: int | None = None, *, seed: Seed = 0, folds: int = 
 def draw_estimates(world: World, size: int | None, seeds: Sequence[Seed]) -> Estimates:
     """The numbers that `draw` gives for each seed, along a batch axis, without labels or folds."""
     return draw_parts(world, size, seeds).estimates(world)
-
-
-def draw_units(
-    world: World, size: int | None = None, *, units: int = 1000, seed: Seed = 0
-) -> SimulatedUnits:
-    """Simulate one Gaussian row per unit, with `units` per arm in a median experiment.
-
-    Arm sizes follow the templates' precision, and units vary as much as gives each experiment its
-    Ω_k. Summarize the rows, then add `world.weights` for the composites.
-    """
-    if units < 2:
-        raise InputError(f"`units` is {units}. An arm needs at least 2.")
-    draws = Draws(*(part[0] for part in draw_parts(world, size, [seed])))
-    truth = _labelled_truth(world, draws)
-    variance = world.templates.variance
-    noise = mean_of_known(variance / mean_of_known(variance, 0), 1)
-    sizes = np.fmax(units * np.nanmedian(noise) / noise[draws.template], 2).round().astype(int)
-    rng, tables = _stream(seed, "unit"), []
-    for name, template, n, effect in zip(
-        truth["experiment"].values, draws.template, sizes, draws.true_effect(world), strict=True
-    ):
-        z = rng.standard_normal((2 * n, len(world.metrics)))
-        treated = np.arange(2 * n) % 2
-        values = np.sqrt(n / 2) * sampling_errors(world, template, z) + treated[:, None] * effect
-        labels = {"experiment": name, "arm": np.array(["control", "treatment"])[treated]}
-        tables.append(pd.DataFrame(labels | dict(zip(world.metrics, values.T, strict=True))))
-    rows = pd.concat(tables, ignore_index=True)
-    rows.insert(2, "unit", rows.index)
-    return SimulatedUnits(rows, world.rho, truth)
 
 
 def replicate_blocks(world: World, size: int, replicates: int, most: int = 50) -> list[range]:
@@ -141,10 +103,10 @@ def draw_parts(world: World, size: int | None, seeds: Sequence[Seed]) -> Draws:
     shape = (size, len(world.metrics))
 
     def uniforms(name: str, *shape: int) -> Array:
-        return np.array([_stream(seed, name).random(shape) for seed in seeds])
+        return np.array([stream(seed, name).random(shape) for seed in seeds])
 
     def normals(name: str) -> Array:
-        return np.array([_stream(seed, name).standard_normal(shape) for seed in seeds])
+        return np.array([stream(seed, name).standard_normal(shape) for seed in seeds])
 
     template = (uniforms("template", size) * len(world.templates.effect)).astype(int)
     # The λ are dealt like cards. Drawn with replacement, the few large ones that hold most of the
@@ -169,12 +131,14 @@ def sampling_errors(world: World, template: Array, z: Array) -> Array:
     return np.asarray(np.concatenate([z[..., :1], x], -1) * sd[template] + unmeasured)
 
 
-def _stream(seed: Seed, name: str) -> np.random.Generator:
+def stream(seed: Seed, name: str) -> np.random.Generator:
+    """The seed's random numbers for one named quantity."""
     need_seed(int(np.min(seed)))
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=tuple(name.encode())))
 
 
-def _labelled_truth(world: World, draws: Draws) -> xr.DataArray:
+def labelled_truth(world: World, draws: Draws) -> xr.DataArray:
+    """One archive's true effects (experiment, metric), composites included."""
     names = [f"exp-{k + 1:03d}" for k in range(len(draws.template))]
     coords = {"experiment": names, "metric": world.labels}
     return xr.DataArray(draws.true_effect(world) @ world.mixing.T, coords, name="true_effect")
