@@ -3,6 +3,7 @@ from . import diagnostics as diagnostics
 from . import models as models
 from . import ranking as ranking
 from . import report as report
+from . import scoring as scoring
 from . import sim as sim
 from .archive import Archive as Archive
 from .decisions import choose as choose

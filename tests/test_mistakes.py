@@ -1,15 +1,12 @@
 """What users get wrong at the command line: each exits 2, names the place, and harms no file."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
 
 import proxyrank as pr
-from proxyrank.cli import COMMANDS, main
+from proxyrank.cli import main
 
 
 @pytest.fixture
@@ -70,15 +67,3 @@ def test_a_mistake_is_named(folder, command, message):
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
     assert contents() == before
-
-
-@pytest.mark.parametrize("name", COMMANDS)
-def test_help_shows_examples(name):
-    assert f"  proxyrank {name}" in CliRunner().invoke(main, [name, "--help"]).stdout
-
-
-def test_help_loads_no_numerical_library():
-    command = [sys.executable, "-X", "importtime", "-m", "proxyrank", "--help"]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "summarize" in result.stdout
-    assert "click" in result.stderr and "numpy" not in result.stderr

@@ -48,7 +48,9 @@ def print_frame(frame: "pd.DataFrame", output_format: str, title: str | None = N
         inert = frame.map(_as_text).rename(columns=_as_text)
         click.echo(inert.to_csv(index=False, lineterminator="\n"), nl=False)
     else:
-        _print_table(frame, title)
+        from proxyrank.cli.text_tables import print_table
+
+        print_table(frame, title, _width())
 
 
 def print_json(document: Any) -> None:
@@ -66,19 +68,3 @@ def _as_text(cell: Any) -> Any:
     """Keep a spreadsheet from running a name as a formula."""
     formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{cell}" if formula else cell
-
-
-def _print_table(frame: "pd.DataFrame", title: str | None) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
-    from proxyrank.report.wording import cell_text
-
-    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
-    for name, column in frame.items():
-        numeric = column.dtype.kind in "fiu"
-        table.add_column(str(name), justify="right" if numeric else "left", overflow="fold")
-    for row in frame.itertuples(index=False):
-        table.add_row(*map(cell_text, row))
-    Console(markup=False, emoji=False, highlight=False, width=_width()).print(table)

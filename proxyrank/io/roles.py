@@ -64,8 +64,11 @@ def _by_role(table: pd.DataFrame, columns: Mapping[str, str], file: Path | None)
     if file is not None:
         rows["experiment"] = file.name.removesuffix(".gz").rsplit(".", 1)[0]
     for role, name in found.items():
-        read = tables.times if role == "date" else tables.numbers
-        rows[role] = table[name].map(cells.to_label) if role in LABELS else read(table, name)
+        if role in LABELS:
+            codes, spellings = pd.factorize(table[name])
+            rows[role] = spellings.map(cells.to_label).take(codes)
+        else:
+            rows[role] = (tables.times if role == "date" else tables.numbers)(table, name)
     for role in ("experiment", "metric"):
         for line in rows.index[rows[role] == ""][:1]:
             raise InputError(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from python_calamine import CalamineError
 
@@ -52,9 +53,10 @@ def place(table: pd.DataFrame, line: int) -> str:
 
 def numbers(table: pd.DataFrame, column: str) -> Array:
     """A column of `read_table`'s result as floats, with NaN for missing cells."""
-    text = pa.chunked_array([pa.array(table[column].mask(table[column] == ""), pa.large_string())])
+    text = pa.table({column: table[column]})[column].combine_chunks()
+    text = pc.if_else(pc.equal(text, ""), None, text)
     with _located(table, column):
-        return cells.to_numbers(text.combine_chunks(), table.attrs["decimal"])
+        return cells.to_numbers(text, table.attrs["decimal"])
 
 
 def times(table: pd.DataFrame, column: str) -> Array:
