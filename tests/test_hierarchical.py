@@ -85,6 +85,17 @@ def test_bayes_finds_the_truth_with_a_third_of_the_cells_missing():
     np.testing.assert_allclose(models.bayes(with_holes(simulate(2, 4000), holes)), RHO, atol=0.07)
 
 
+def test_many_candidates_are_recovered_from_their_pairs():
+    rng = np.random.default_rng(0)
+    rho, error = rng.uniform(-0.5, 0.9, 45), rng.uniform(0, 0.5, 45)
+    true, noise = (rng.multivariate_normal(np.zeros(46), one_factor(r), 600) for r in (rho, error))
+    se = rng.lognormal(0, 0.6, (600, 1))
+    effect = np.where(rng.random(true.shape) < 0.1, np.nan, true + se * noise)
+    gap = 0 * effect
+    estimates = Estimates(effect, se**2 + gap, se**2 * np.r_[1, error] + gap)
+    assert np.sqrt(np.mean((models.bayes(estimates) - rho) ** 2)) < 0.07
+
+
 def test_a_single_candidate_is_recovered():
     estimates = mixed(simulate(3, 4000), np.eye(6)[[0, 5]])
     assert models.bayes(estimates) == pytest.approx([-0.5], abs=0.06)

@@ -10,9 +10,11 @@ is fitted in the same way: the noisy experiments show P, and the precise ones sh
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import cholesky, lapack
 
 from proxyrank.archive import Array
 from proxyrank.models.effect_scales import Shape, effect_scales
@@ -22,9 +24,10 @@ from proxyrank.models.sampling_errors import SamplingErrors
 from proxyrank.progress import progress_bar
 
 ROUNDS = 8
+PROBES = 8
 
 # Matrix entries held at once, and the number of multiplications that calls for a progress bar.
-BLOCK_CELLS = 2**19
+BLOCK_CELLS = 2**16
 LONG_WORK = 2e8
 
 
@@ -48,7 +51,7 @@ class Candidates:
             rows = slice(start, start + step)
             total = self.errors.covariance(rows, self.partial)
             total += self.scale[rows, None, None] * self.covariance
-            yield rows, np.linalg.inv(total)
+            yield rows, _inverse(total)
 
     def deviations(self, effect: Array) -> Array:
         """x_k - μ, and zero where not measured."""
@@ -71,6 +74,17 @@ def partial_weight(metrics: int) -> float:
     return 1 + 0.3 * metrics
 
 
+def _inverse(matrices: Array) -> Array:
+    """By Cholesky's method, in place, where that repays a call for each matrix."""
+    if matrices.shape[-1] < 40:
+        return np.linalg.inv(matrices)
+    for matrix in matrices:
+        upper, _ = lapack.dpotri(cholesky(matrix.T, overwrite_a=True, check_finite=False))
+        np.add(upper, upper.T, out=matrix)
+    np.einsum("kii->ki", matrices)[:] /= 2
+    return matrices
+
+
 def _first_guess(effect: Array, errors: SamplingErrors) -> Candidates:
     variance = np.where(errors.sd > 0, errors.sd**2, np.nan)
     centre = np.nanmedian(effect, 0)
@@ -89,21 +103,22 @@ class _Sums(NamedTuple):
     """What one pass over the A_k gathers. G_k = L'A_k L, with L the axes of Σ."""
 
     pull: Array  # a_k
-    diagonal: Array  # of G_k
-    row_squares: Array  # of G_k
+    diagonal: Array  # of G_k, on the probed axes
+    row_squares: Array  # likewise
     precision: Array  # Σ_k A_k
     scaled_precision: Array  # Σ_k λ_k A_k
     error_precision: Array  # Σ_k S_k A_k S_k, if P is to be fitted
 
 
-def _sums(fit: Candidates, effect: Array, axes: Array) -> _Sums:
+def _sums(fit: Candidates, effect: Array, axes: Array, probed: Array) -> _Sums:
     count, size = effect.shape
     deviation, sd = fit.deviations(effect), fit.errors.partial_sd
-    sums = _Sums(*np.empty((3, count, size)), *np.zeros((3, size, size)))
+    by_axis, matrices = np.empty((2, count, len(probed))), np.zeros((3, size, size))
+    sums = _Sums(np.empty((count, size)), *by_axis, *matrices)
     for rows, precision in fit.precisions():
-        along = axes.T @ precision @ axes
+        along = axes[:, probed].T @ precision @ axes
         sums.pull[rows] = np.matvec(precision, deviation[rows])
-        sums.diagonal[rows] = np.einsum("kii->ki", along)
+        sums.diagonal[rows] = along[:, range(len(probed)), probed]
         sums.row_squares[rows] = np.vecdot(along, along)
         sums.precision[:] += precision.sum(0)
         sums.scaled_precision[:] += np.tensordot(fit.scale[rows], precision, 1)
@@ -112,20 +127,35 @@ def _sums(fit: Candidates, effect: Array, axes: Array) -> _Sums:
     return sums
 
 
+@cache
+def _bands(size: int) -> tuple[Array, Array, Array]:
+    """Axes go in bands of 1, 2, 4, ..., best measured first. A few of each speak for the band.
+
+    Returns each axis's band, the probed axes, and how many of each band each of those stands for.
+    """
+    band = np.log2(np.arange(1, size + 1)).astype(int)
+    members = np.split(np.arange(size), np.flatnonzero(np.diff(band)) + 1)
+    groups = [part for axes in members for part in np.array_split(axes, min(len(axes), PROBES))]
+    probed = np.array([group[len(group) // 2] for group in groups])
+    sizes = np.array([len(group) for group in groups])
+    return band, probed, np.eye(len(members))[band[probed]] * sizes[:, None]
+
+
 def _improved(fit: Candidates, effect: Array, priors: Priors) -> Candidates:
     """One round: the posterior of each λ_k, then Σ, P and μ."""
     root = np.linalg.cholesky(fit.covariance)
     axes = root @ np.linalg.eigh(root.T @ fit.information @ root)[1][:, ::-1]
-    sums, size = _sums(fit, effect, axes), len(axes)
+    size = len(axes)
+    band, probed, stands_for = _bands(size)
+    sums = _sums(fit, effect, axes, probed)
 
-    # Axes go in bands of 1, 2, 4, ..., best measured first. Were a band's axes equally noisy, its
-    # part of G_k would be I / (λ_k + noise). Match two moments to that.
-    band = np.log2(np.arange(1, size + 1)).astype(int)
-    in_band = np.eye(band[-1] + 1)[band]
-    pull, trace = sums.pull @ axes, sums.diagonal @ in_band
-    total = trace / (sums.row_squares @ in_band)
+    # Were a band's axes equally noisy, its part of G_k would be I / (λ_k + noise). Match two
+    # moments to that.
+    pull, trace = sums.pull @ axes, sums.diagonal @ stands_for
+    total = trace / (sums.row_squares @ stands_for)
     noise = np.maximum(total - fit.scale[:, None], 0)
-    scales = effect_scales(trace * total, noise, pull**2 @ in_band * total**2)
+    squares = np.add.reduceat(pull**2, np.flatnonzero(np.diff(band, prepend=-1)), axis=1)
+    scales = effect_scales(trace * total, noise, squares * total**2)
 
     # Under that posterior, G_k and L'a_k grow by the ratio of the old λ_k + noise to the new.
     growth = total[..., None] / (scales.size * scales.grid + noise[..., None])

@@ -1,6 +1,7 @@
 """Whole, positive definite matrices Ω_k from what an archive knows of them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class SamplingErrors:
     correlation: Array  # r_k, with the north star's error: (experiment, base metric)
     between: Array | None  # correlations (experiment or 1, base metric, base metric), if known
 
-    @property
+    @cached_property
     def partial_sd(self) -> Array:
         """The diagonal of S_k."""
         return self.sd * np.sqrt(1 - self.correlation**2)
@@ -38,9 +39,12 @@ class SamplingErrors:
         """Ω_xx,k for some experiments, with `partial` for P where the archive lacks it."""
         sd = self.sd[rows]
         if self.between is None:
-            omega = _outer(sd * self.correlation[rows]) + _outer(self.partial_sd[rows]) * partial
+            omega = _outer(self.partial_sd[rows])
+            omega *= partial
+            omega += _outer(sd * self.correlation[rows])
         else:
-            omega = _outer(sd) * (self.between if len(self.between) == 1 else self.between[rows])
+            omega = _outer(sd)
+            omega *= self.between if len(self.between) == 1 else self.between[rows]
         np.einsum("kii->ki", omega)[sd == 0] = UNMEASURED
         return omega
 
