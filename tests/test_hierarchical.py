@@ -85,7 +85,7 @@ def test_bayes_finds_the_truth_with_a_third_of_the_cells_missing():
     np.testing.assert_allclose(models.bayes(with_holes(simulate(2, 4000), holes)), RHO, atol=0.07)
 
 
-def test_many_candidates_are_recovered_from_their_pairs():
+def test_many_widely_spread_candidates_are_recovered_as_well_as_by_reml():
     rng = np.random.default_rng(0)
     rho, error = rng.uniform(-0.5, 0.9, 45), rng.uniform(0, 0.5, 45)
     true, noise = (rng.multivariate_normal(np.zeros(46), one_factor(r), 600) for r in (rho, error))
@@ -93,7 +93,9 @@ def test_many_candidates_are_recovered_from_their_pairs():
     effect = np.where(rng.random(true.shape) < 0.1, np.nan, true + se * noise)
     gap = 0 * effect
     estimates = Estimates(effect, se**2 + gap, se**2 * np.r_[1, error] + gap)
-    assert np.sqrt(np.mean((models.bayes(estimates) - rho) ** 2)) < 0.07
+    scores = pr.scoring.score_estimates(estimates, ["bayes", "re_rho"])
+    ours, reml = np.linalg.norm(scores - rho, axis=1)  # REML is nearly efficient in this world
+    assert ours < 1.05 * reml
 
 
 def test_a_single_candidate_is_recovered():

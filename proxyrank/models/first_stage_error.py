@@ -20,8 +20,8 @@ from proxyrank.models.candidates import Candidates, partial_weight
 from proxyrank.models.priors import Priors
 from proxyrank.models.regression import Basis, Regression
 
-# The fitted spread describes the common factors alone. That of the whole ρ_j is taken as wider.
-WHOLE_SPREAD = 1.5
+# The trend has already shaped b, so its second use allows the ρ_j this much more scatter.
+SECOND_USE = 1.2
 
 
 class FirstStageError(NamedTuple):
@@ -89,13 +89,23 @@ class FirstStageError(NamedTuple):
         crossed = left @ right.T
         from_error = (left @ left.T) * (right @ right.T) + crossed * crossed.T
         trend = regression.factors.loadings @ regression.features * priors.trend_sd
-        from_prior = trend @ trend.T + (WHOLE_SPREAD * fit.spread) ** 2 * np.eye(len(b))
+        scatter = _scatter(rho, trend, regression.factors.loadings, fit, priors)
+        from_prior = trend @ trend.T + SECOND_USE**2 * scatter * np.eye(len(b))
         # The trend speaks of how the ρ_j differ. Their overall size is the second stage's to say.
         along = from_error @ rho
         turning = np.eye(len(b)) - np.outer(rho, along) / (rho @ along or 1)
         pull = turning @ np.linalg.solve(from_error @ turning + from_prior, -rho)
         half = left.T * pull @ right
         return (half + half.T) * np.outer(self.width, self.width)
+
+
+def _scatter(
+    rho: Array, trend: Array, loadings: Array, fit: Approximation, priors: Priors
+) -> float:
+    """The expected variance of the ρ_j about their trend, with the prior's as one more metric."""
+    off_trend = np.eye(len(rho)) - trend @ np.linalg.pinv(trend, rtol=1e-9)
+    squares = np.outer(rho, rho) + loadings @ fit.b_covariance @ loadings.T
+    return (np.sum(off_trend * squares) + priors.spread**2) / (np.trace(off_trend) + 1)
 
 
 def _informative_experiments(candidates: Candidates, share: Array) -> Array:
