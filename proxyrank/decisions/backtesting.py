@@ -54,7 +54,7 @@ def backtest(
 
     Args:
         incumbent: The proxy in use today. By default, each split's leader under `ols_r`.
-        cost, probability: As for `Proxy.predict`. Every launch is charged the cost.
+        cost, probability: As for `choose`. Every launch is charged the cost.
         candidates, nonnegative: As for `choose`, which is run afresh in each split.
         splits: The groups of experiments. Each is judged by what the others chose.
 

@@ -12,6 +12,7 @@ from proxyrank.decisions.experience import Experience
 from proxyrank.decisions.ingredients import gather_ingredients
 from proxyrank.decisions.prediction import distance
 from proxyrank.decisions.proxy import Proxy, ProxyWarning
+from proxyrank.decisions.thresholds import ShipRule
 from proxyrank.diagnostics.needs import CannotRun
 from proxyrank.errors import listing
 
@@ -22,6 +23,8 @@ def choose(
     candidates: Sequence[str] | None = None,
     size: float = 1.0,
     nonnegative: bool = False,
+    cost: float = 0.0,
+    probability: float | None = None,
     seed: int = 0,
 ) -> Proxy:
     """The proxy whose reading in a new test best tracks that test's true north-star effect.
@@ -35,8 +38,11 @@ def choose(
         candidates: Use only these. All the others still inform the model.
         size: The units in a new test, as a multiple of those in the archive's median test.
         nonnegative: Give no metric a negative weight.
+        cost: The north-star effect that a launch must exceed to pay. The proxy keeps it.
+        probability: How sure of that to be. By default the expected effect must exceed it.
         seed: Fixes the posterior draws.
     """
+    ShipRule(cost, probability).check()
     parts = gather_ingredients(archive, candidates, size, nonnegative, seed)
     weight = weighting.best_weights(parts.sigma.mean(0), parts.omega, nonnegative=nonnegative)
     if not weight.any():
@@ -53,6 +59,8 @@ def choose(
         can_rank=parts.draws.verdict["can_rank"],
         reason=parts.draws.verdict["reason"],
         size=float(size),
+        cost=float(cost),
+        probability=None if probability is None else float(probability),
         weight=weight,
         quality=parts.quality(weight),
         span=np.array([values.min(), values.max()]),

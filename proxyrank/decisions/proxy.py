@@ -45,6 +45,8 @@ class Proxy:
     can_rank: bool  # the archive's verdict,
     reason: str  # and its grounds
     size: float  # of a test, as a multiple of the archive's median
+    cost: float  # the ship rule that was chosen with it
+    probability: float | None
     weight: Array  # (metric,)
     quality: Array  # the composite's correlation with τ_y: posterior mean and 90% interval
     span: Array  # its lowest and highest reading in the archive
@@ -75,14 +77,18 @@ class Proxy:
     def established(self) -> bool:
         return not self.caveat
 
-    def threshold(self, cost: float = 0.0, probability: float | None = None) -> Threshold:
+    def rule(self, cost: float | None = None, probability: float | None = None) -> ShipRule:
+        """The ship rule given to `choose`, with any part replaced that is given here."""
+        cost = self.cost if cost is None else cost
+        return ShipRule(cost, self.probability if probability is None else probability).check()
+
+    def threshold(self, cost: float | None = None, probability: float | None = None) -> Threshold:
         """The composite's reading above which to ship, in a test of the chosen size.
 
         Args:
-            cost: The north-star effect that a launch must exceed to pay.
-            probability: How sure of that to be. By default the expected effect must exceed it.
+            cost, probability: In place of those given to `choose`.
         """
-        rule = ShipRule(cost, probability).check()
+        rule = self.rule(cost, probability)
         if self.caveat:
             return Threshold(None, f"No threshold exists. {self.caveat}")
         return find_threshold(*self._composite(), self.span, rule)
@@ -95,7 +101,7 @@ class Proxy:
         self,
         new: Archive,
         *,
-        cost: float = 0.0,
+        cost: float | None = None,
         probability: float | None = None,
         use_north_star: bool = True,
     ) -> xr.Dataset:
@@ -103,8 +109,7 @@ class Proxy:
 
         Args:
             new: The experiments. Any metric may be missing, the north star too.
-            cost: The north-star effect that a launch must exceed to pay.
-            probability: How sure of that to be. By default the expected effect must exceed it.
+            cost, probability: In place of those given to `choose`.
             use_north_star: Whether to use a north-star reading, as an unbiased but noisy one.
 
         Returns:
@@ -113,7 +118,7 @@ class Proxy:
             how the experiment lies `outside` the archive, if it does. `attrs` has `notes`, and
             `warnings`, which are also issued as `ProxyWarning`.
         """
-        rule = ShipRule(cost, probability).check()
+        rule = self.rule(cost, probability)
         readings = self.read(new)
         readings = readings if use_north_star else readings.without_north_star()
         parts = list(blocks(len(readings.effect), 16 * (len(self.metrics) + 1), MEMORY_CELLS // 4))

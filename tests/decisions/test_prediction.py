@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -194,3 +195,15 @@ def test_a_damaged_file_is_refused(proxy, tmp_path, change, message):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(pr.InputError, match=message):
         Proxy.load(path)
+
+
+def test_a_saved_proxy_keeps_its_ship_rule(past, proxy, draw, tmp_path):
+    new, rule = draw(100, 5)[0], {"cost": 0.3, "probability": 0.7}
+    pr.choose(past, **rule).save(path := tmp_path / "proxy.json")
+    loaded = Proxy.load(path)
+    assert loaded.threshold() == proxy.threshold(**rule) != proxy.threshold()
+    with warnings.catch_warnings(action="ignore"):  # some of so many lie outside the archive
+        kept, given, free = loaded.predict(new), proxy.predict(new, **rule), proxy.predict(new)
+    xr.testing.assert_identical(kept, given)
+    assert (kept["decision"] == "ship").sum() < (free["decision"] == "ship").sum()
+    assert loaded.rule(cost=0) == (0, 0.7)
