@@ -37,11 +37,12 @@ def test_the_tutorial(tmp_path, monkeypatch):
         else:
             result = CliRunner().invoke(main, words, catch_exceptions=False)
             assert result.exit_code == 0, result.stderr
-            printed[words[0]] = " ".join(result.stdout.split())
+            printed[words[0]] = " ".join(result.output.split())
     assert re.search("1 orders .* 2 complaints .* 3 visits .* 4 clicks", printed["rank"])
     assert "points away from the good proxies" in printed["diagnose"]
     assert re.search(r"earned more than: [^.]*incumbent positive", printed["choose"])
     assert re.findall(r"% (ship|hold)", printed["predict"]) == ["hold", "ship", "hold"]
+    assert "effect exceeds 1." in printed["predict"]
 
     names = {}
     exec("".join(blocks("tutorial.md", "python")), names)

@@ -11,7 +11,7 @@ from proxyrank.cli.outputs import OutputFile, plot_option
 from proxyrank.cli.parsing import names, repeated, seed_option
 from proxyrank.cli.printing import format_option, note, print_frame, print_json, print_paragraph
 from proxyrank.cli.reading import archive_options
-from proxyrank.cli.ship_rule import cost_option, probability_option
+from proxyrank.cli.ship_rule import rule_options
 from proxyrank.errors import listing
 
 if TYPE_CHECKING:
@@ -31,8 +31,7 @@ if TYPE_CHECKING:
     help="The units in a new test, as a multiple of those in the archive's median test.",
 )
 @click.option("--nonnegative", is_flag=True, help="Give no metric a negative weight.")
-@cost_option
-@probability_option
+@rule_options("0", "the expected effect must")
 @click.option("--incumbent", metavar="CANDIDATE", help="The proxy in use today, for the backtest.")
 @click.option("--backtest/--no-backtest", default=True, help="Replay the archive under each rule.")
 @click.option("--composites", is_flag=True, help="Also rank every equal-weight composite.")
@@ -40,7 +39,7 @@ if TYPE_CHECKING:
 @seed_option
 @format_option
 @plot_option
-@click.option("--out", type=OutputFile(".json", kind="proxy"), help="Save the proxy.")
+@click.option("--out", type=OutputFile(".json", kind="proxy"), help="Save it, with its rule.")
 def command(
     archive: "Archive",
     candidates: list[str],
@@ -71,9 +70,10 @@ def command(
     from proxyrank import decisions
 
     warnings.simplefilter("ignore", decisions.ProxyWarning)  # the headline says it
+    rule["cost"] = rule["cost"] or 0.0
     shared: dict[str, Any] = {"candidates": candidates or None, "seed": seed}
-    proxy = decisions.choose(archive, size=size, nonnegative=nonnegative, **shared)
-    threshold = proxy.threshold(**rule)
+    proxy = decisions.choose(archive, size=size, nonnegative=nonnegative, **shared, **rule)
+    threshold = proxy.threshold()
     results = {}
     if composites:
         results["composites"] = decisions.rank_composites(
@@ -93,8 +93,6 @@ def command(
     if out:
         proxy.save(out)
         note(f"Saved the proxy to {out}" + ("." if proxy.established else ", as not established."))
-        if given := [f"--{name} {value:g}" for name, value in rule.items() if value]:
-            note(f"It holds no ship rule: give `predict` {' '.join(given)} too.")
     printer = {"table": _print_tables, "csv": _print_csv, "json": _print_json}[output_format]
     printer(proxy, threshold, results)
     if proxy.established and (turned := sorted({*proxy.lower_is_better} & {*proxy.metrics})):

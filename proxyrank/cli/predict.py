@@ -10,7 +10,7 @@ from proxyrank.cli.outputs import plot_option
 from proxyrank.cli.parsing import Command
 from proxyrank.cli.printing import format_option, note, print_frame, print_json
 from proxyrank.cli.reading import archive_options
-from proxyrank.cli.ship_rule import cost_option, probability_option
+from proxyrank.cli.ship_rule import rule_options
 
 if TYPE_CHECKING:
     from proxyrank.archive import Archive
@@ -33,8 +33,7 @@ def _proxy_argument(command: Command) -> Command:
 @click.command()
 @_proxy_argument
 @partial(archive_options, need_north_star=False)
-@cost_option
-@probability_option
+@rule_options("the proxy's", "the proxy's")
 @click.option("--ignore-north-star", is_flag=True, help="Leave any north-star reading unused.")
 @format_option
 @plot_option
