@@ -8,12 +8,15 @@ many checkpoints. Download the CSV from https://osf.io/64jsb, then:
 No covariance between metrics was published, so the script shows how much depends on it.
 """
 
-import sys
+import argparse
 
 import proxyrank as pr
 
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("csv")
+
 archive = pr.read_archive(
-    sys.argv[1],
+    parser.parse_args().csv,
     north_star="4",
     columns={
         "experiment": "experiment_id",

@@ -12,7 +12,7 @@ True effects are unknown, so the yardstick is the measured final lift. That incl
 users, which favours the raw early lift. No covariances were published, and none is assumed.
 """
 
-import sys
+import argparse
 import warnings
 
 import numpy as np
@@ -80,8 +80,10 @@ def judged(table: pd.DataFrame) -> dict[str, object]:
     }
 
 
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("csv")
 warnings.simplefilter("ignore", pr.decisions.ProxyWarning)
-early, final = checkpoints(sys.argv[1])
+early, final = checkpoints(parser.parse_args().csv)
 for title, own_only in {"the metric's own early lift": True, "all four early lifts": False}.items():
     results = {}
     for north_star, rows in final.groupby("metric"):

@@ -6,7 +6,7 @@ true order is known. Pair accuracy is a continuous score, since pairs are not in
 Run: python examples/ranking_variance.py [PICTURE.png]
 """
 
-import sys
+import argparse
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
@@ -52,6 +52,10 @@ def show(title, result):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("picture", nargs="?")
+    picture = parser.parse_args().picture
+
     # A pilot has no targets to meet.
     trial = variance.Design((1, 2, 3, 4), (1, 2, 3), 2, None, (), variance.Truth())
     pilot = variance.decompose(variance.run(measure, trial))
@@ -60,5 +64,5 @@ if __name__ == "__main__":
     design = variance.plan(TARGETS, pilot=pilot, probability=0.8, max_runs=120)
     confirmed = variance.confirm(variance.run(measure, design), design)
     show("Confirmation", confirmed)
-    for path in sys.argv[1:]:
-        save(components_against_floors(confirmed), path)
+    if picture:
+        save(components_against_floors(confirmed), picture)

@@ -59,7 +59,13 @@ def _label(flag: str, default: str, metavar: str, text: str) -> Any:
 @click.option("--out", required=True, type=OutputFile(".nc", kind="archive"), help="The archive.")
 @click.option("--unit", metavar="COLUMN", help="Unit ids. Without them, each row is a unit.")
 @click.option("--cluster", metavar="COLUMN", help="What was randomised, if it has several rows.")
-@repeated("--metrics", "metrics", "A,B", names, "The candidates; by default all numeric columns.")
+@repeated(
+    "--metrics",
+    "metrics",
+    "A,B",
+    names,
+    "The candidates; by default all numeric columns except ids.",
+)
 @repeated("--ratio", "ratios", "NAME=A/B", _ratios, "Add a ratio of two columns' sums.")
 @repeated("--covariate", "covariates", "METRIC=COLUMN", assignments, "Adjust a metric by CUPED.")
 @repeated("--winsorize", "winsorize", "COLUMN=[Q,]Q", _quantiles, "Cap a column at quantiles.")
