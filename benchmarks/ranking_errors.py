@@ -23,6 +23,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--archives", type=int, default=40)
 parser.add_argument("--first-seed", type=int, default=0)
 parser.add_argument("--bench", help="a folder with other worlds")
+parser.add_argument("--worlds", nargs="+", help="only these")
 parser.add_argument("--bivariate", action="store_true", help="add that model's posterior mean")
 args = parser.parse_args()
 
@@ -52,9 +53,10 @@ def errors(effect, covariance, truth):
 
 
 rows = {}
-for world, draw in progress_bar(draws().items(), label="Worlds"):
+every = draws()
+for world in progress_bar(args.worlds or list(every), label="Worlds"):
     seeds = range(args.first_seed, args.first_seed + args.archives)
-    error = pd.DataFrame(errors(*draw(seed)) for seed in seeds).mean()
+    error = pd.DataFrame(errors(*every[world](seed)) for seed in seeds).mean()
     classical = error[list(pr.scoring.CLASSICAL)]
     ratios = error.drop(classical.index) / classical.min()
     rows[world] = {"ols_r": error["ols_r"], "best": classical.idxmin(), "its": classical.min()}
