@@ -119,8 +119,8 @@ def test_no_format_names_a_winner_when_the_archive_cannot_rank(saved, hopeless, 
 def test_command_refuses_bad_options_before_fitting(saved):
     archive = saved / "clear.nc"
     for options, message in {
-        ("--out", archive): "that is the archive",
-        ("--out", saved / "absent" / "a.nc"): "folder that exists",
+        ("--out", archive): "holds a saved archive",
+        ("--out", saved / "absent" / "a.nc"): "there is no folder",
         ("--estimator", "best"): "no estimator 'best'",
         ("--model", "best"): "no model 'best'",
         ("--draws", 0): "`draws` is 0",
