@@ -14,7 +14,6 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cholesky, lapack
 
 from proxyrank.archive import Array
 from proxyrank.models.effect_scales import Shape, effect_scales
@@ -51,7 +50,7 @@ class Candidates:
             rows = slice(start, start + step)
             total = self.errors.covariance(rows, self.partial)
             total += self.scale[rows, None, None] * self.covariance
-            yield rows, _inverse(total)
+            yield rows, np.linalg.inv(total)
 
     def deviations(self, effect: Array) -> Array:
         """x_k - μ, and zero where not measured."""
@@ -72,17 +71,6 @@ def fit_candidates(
 def partial_weight(metrics: int) -> float:
     """The imaginary experiments, in which errors are partially uncorrelated, that steady P."""
     return 1 + 0.3 * metrics
-
-
-def _inverse(matrices: Array) -> Array:
-    """By Cholesky's method, in place, where that repays a call for each matrix."""
-    if matrices.shape[-1] < 40:
-        return np.linalg.inv(matrices)
-    for matrix in matrices:
-        upper, _ = lapack.dpotri(cholesky(matrix.T, overwrite_a=True, check_finite=False))
-        np.add(upper, upper.T, out=matrix)
-    np.einsum("kii->ki", matrices)[:] /= 2
-    return matrices
 
 
 def _first_guess(effect: Array, errors: SamplingErrors) -> Candidates:

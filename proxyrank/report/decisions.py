@@ -12,8 +12,8 @@ from proxyrank.report.case import Case
 from proxyrank.report.plots import decisions as plots
 
 MOST_COMPOSITES = 10_000
-# Each resample refits `bayes`, whose cost grows with the metrics: 100 resamples up to 14 of them.
-RESAMPLING_WORK = 20_000
+# Each resample refits `bayes`, so larger archives than 300 × 14 get fewer than 100.
+RESAMPLING_WORK = 100 * 300 * 14**2
 
 
 def section(case: Case) -> Iterator[Block]:
@@ -65,7 +65,7 @@ def _front(case: Case) -> Iterator[Block]:
     fitting = [size for size in range(2, 7) if composite_count(count, size) <= MOST_COMPOSITES]
     if not fitting:
         raise CannotRun("there are too many composites. Use `proxyrank choose --composites`.")
-    resamples = min(100, max(10, RESAMPLING_WORK // count**2))
+    resamples = min(100, max(10, RESAMPLING_WORK // (count**2 * len(case.archive.experiments))))
     composites = decisions.rank_composites(
         case.archive, largest=fitting[-1], resamples=resamples, seed=case.seed
     )

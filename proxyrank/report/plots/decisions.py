@@ -34,8 +34,11 @@ def pareto_front(composites: xr.Dataset) -> Figure:
 
 
 @styled
-def ship_threshold(proxy: Proxy, cost: float = 0.0, probability: float | None = None) -> Figure:
+def ship_threshold(
+    proxy: Proxy, cost: float | None = None, probability: float | None = None
+) -> Figure:
     """The true north-star effect at each reading of the composite that the archive has seen."""
+    cost, probability = proxy.rule(cost, probability)
     values = np.linspace(proxy.span[0], proxy.span[1], 300)
     effect, threshold = proxy.given_composite(values), proxy.threshold(cost, probability).value
     picture = figure(7, 4)

@@ -1,6 +1,7 @@
 """One look for every plot, applied without changing the caller's matplotlib settings."""
 
 from collections.abc import Iterable
+from io import BytesIO
 from os.path import commonprefix
 from typing import Any
 
@@ -33,9 +34,17 @@ _SETTINGS: Any = {
 styled = mpl.rc_context(_SETTINGS)
 
 
+class _Plot(Figure):
+    def _repr_png_(self) -> bytes:
+        """Shown in a notebook even if pyplot was never loaded."""
+        image = BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
+
+
 def figure(width: float = 7, height: float = 4) -> Figure:
     """A figure, in inches, that pyplot does not know of: it needs no display and no closing."""
-    return Figure((width, height), layout="constrained")
+    return _Plot((width, height), layout="constrained")
 
 
 def short(name: object, most: int = 32) -> str:
