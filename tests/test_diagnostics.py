@@ -105,13 +105,33 @@ def test_agreement_follows_its_formula(archive, diagnosis):
     [
         ([0, 0.2, 0.4, 0.6, 0.75, 0.9], 300, "positive"),
         ([0.9, 0.75, 0.6, 0.4, 0.2, 0], 300, "negative"),
-        ([0, 0.4, 0.8, 0.8, 0.4, 0], 3000, "near zero"),
         ([0, 0.2, 0.4, 0.6, 0.75, 0.9], 8, "unresolved"),
     ],
 )
 def test_the_verdict_finds_a_known_alignment(rho, size, verdict):
     found = diagnostics.instrument(make(np.array(rho), size), resamples=200, null_draws=100)
     assert found["verdict"].values[0] == verdict
+
+
+def test_no_alignment_gives_an_interval_near_zero():
+    # Which side of zero it falls on is left to chance, since the true correlations are tied.
+    archive = make(np.array([0, 0.4, 0.8, 0.8, 0.4, 0]), 3000)
+    found = diagnostics.instrument(archive, resamples=200, null_draws=100)
+    assert -0.3 <= found["lower"][0] <= found["upper"][0] <= 0.3
+
+
+@pytest.mark.parametrize(
+    ("lower", "upper", "verdict"),
+    [
+        (-0.3, 0.3, "near zero"),
+        (-0.31, 0.1, "unresolved"),
+        (-0.1, 0.31, "unresolved"),
+        (0.01, 0.2, "positive"),
+        (-0.9, -0.01, "negative"),
+    ],
+)
+def test_the_verdict_follows_from_the_interval(lower, upper, verdict):
+    assert cross_half._verdict(lower, upper, north_star_variance=1, count=50)[0] == verdict
 
 
 def test_nothing_is_seldom_taken_for_something():

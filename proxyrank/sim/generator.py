@@ -21,7 +21,7 @@ Seed = int | Sequence[int]
 BLOCK_CELLS = 8 * MEMORY_CELLS
 
 # For the look of a real archive, and for splits by period and domain. Neither affects the effects.
-FIRST_DATE, DAYS_APART = np.datetime64("2022-01-03"), 4
+FIRST_DATE, DAYS_APART = np.datetime64("2022-01-03"), np.timedelta64(4, "D")
 DOMAINS, DOMAIN_SHARES = ("discovery", "checkout"), (0.7, 0.3)
 
 
