@@ -17,7 +17,7 @@ from scipy import stats
 
 from proxyrank.archive import Pairs
 from proxyrank.models import Priors, Sampler
-from proxyrank.models.bivariate.inference import draw
+from proxyrank.models.bivariate.groups import draw
 from proxyrank.models.bivariate.likelihood import Data
 
 BATCH, EXPERIMENTS, KEPT, BINS = 100, 40, 199, 20

@@ -56,7 +56,6 @@ def sample(
     sampler: Sampler,
     *,
     start: Mapping[str, Array | float] | None = None,
-    covariance: Array | None = None,
     blocks: int = 1,
     mixed: Callable[[Draws], bool] = lambda _: True,
 ) -> Draws:
@@ -68,9 +67,6 @@ def sample(
         sampler: The length of the run, and its seed.
         start: Unconstrained values by site, from which the search for the mode begins. Sites left
             out begin at zero.
-        covariance: A guess at the posterior covariance of the unconstrained values, flattened in
-            the order of the sites' names, or its diagonal. With it there is no search for the
-            mode, and the chains begin about `start`.
         blocks: The number of independent problems, if the last axis of every site runs over them.
         mixed: Whether the draws so far are enough.
     """
@@ -108,7 +104,7 @@ def sample(
         args = jax.device_put(args)
         sites = nuts.latent_sites.eval_shape(model, args)
         values = [np.broadcast_to((start or {}).get(n, 0), s.shape) for n, s in sites.items()]
-        frame = _first_frame(slope, np.concatenate(values, None, dtype=float), covariance, blocks)
+        frame = _laplace(slope, np.concatenate(values, None, dtype=float), blocks)
 
         scattered = rng.standard_normal((sampler.chains, len(frame.centre)))
         _, (_, seen) = run([begin(u) for u in scattered], half)
@@ -135,14 +131,6 @@ def sample_prior(model: Model, args: tuple[Any, ...], sampler: Sampler) -> dict[
     with jax.enable_x64(True):
         sites = nuts.prior_sites(model, args, keys)
     return {name: np.asarray(values)[None] for name, values in sites.items()}
-
-
-def _first_frame(slope: Slope, start: Array, covariance: Array | None, blocks: int) -> Frame:
-    if covariance is None:
-        return _laplace(slope, start, blocks)
-    if covariance.ndim == 1:
-        return Frame(start, np.sqrt(covariance)[:, None, None])
-    return Frame(start, np.linalg.cholesky(covariance)[None])
 
 
 def _laplace(slope: Slope, start: Array, blocks: int) -> Frame:

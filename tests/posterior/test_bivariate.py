@@ -58,6 +58,20 @@ def test_posterior_agrees_with_numerical_integration(archive, case):
     np.testing.assert_allclose(below, mass.cumsum(), atol=0.035)
 
 
+def test_groups_of_candidates_give_the_posterior_of_one_run(archive, posterior, monkeypatch):
+    monkeypatch.setattr("proxyrank.models.bivariate.groups.LARGEST_GROUP", 2)
+    # So few draws do not mix in one round, so the groups are thinned too.
+    grouped = pr.fit(archive, "bivariate", draws=200, rounds=8)
+    assert grouped["posterior"]["rho"].shape == (4, 200, 3)
+    assert grouped["sample_stats"]["diverging"].dtype == bool
+    found, expected = (tree["posterior"]["rho"] for tree in (grouped, posterior))
+    for method, statistic in {"mean": np.mean, "sd": np.std}.items():
+        gap = statistic(found.values, (0, 1)) - statistic(expected.values, (0, 1))
+        assert (
+            abs(gap) < 4 * np.hypot(*(azs.mcse(d, method=method) for d in (found, expected)))
+        ).all()
+
+
 def test_likelihood_and_its_gradient_match_scipy():
     rng = np.random.default_rng(0)
     x, y, vx, vy = *rng.normal(size=(2, 1, 11)), *rng.uniform(1, 2, (2, 1, 11))

@@ -5,13 +5,12 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from proxyrank.archive import MIN_EXPERIMENTS, Array, Estimates, Pairs, mean_of_known
+from proxyrank.models.bivariate.groups import draw, floors
 from proxyrank.models.bivariate.likelihood import Data, Moments, total_covariance
 from proxyrank.models.bivariate.model import model
-from proxyrank.models.convergence import convergence
-from proxyrank.models.nuts import Draws
 from proxyrank.models.posterior import DRAW, Fitted, Variables
 from proxyrank.models.priors import Priors
-from proxyrank.models.sampling import Sampler, sample, sample_prior
+from proxyrank.models.sampling import Sampler, sample_prior
 
 PARAMETERS = ("mean", "north_star_mean", "sd", "north_star_sd", "rho", "error_correlation")
 
@@ -20,7 +19,7 @@ SINGULAR, IN_ITS_PLACE = 0.9999, 0.99
 
 
 def fit(estimates: Estimates, priors: Priors, sampler: Sampler) -> Fitted:
-    """Sample every candidate's posterior in one run, on effects centred and in spreads."""
+    """Sample every candidate's posterior, on effects centred and in spreads."""
     x, y, vx, vy, c = estimates.pairs(standardized=False)
     scored = np.where(np.isfinite(x).sum(-1) >= MIN_EXPERIMENTS, 1, np.nan)
     (cx, sx), (cy, sy) = _centre_and_spread(x, vx), _centre_and_spread(y, vy)
@@ -59,30 +58,11 @@ def fit(estimates: Estimates, priors: Priors, sampler: Sampler) -> Fitted:
     return Fitted(
         posterior=in_own_units(draws.sites),
         stats=draws.stats,
-        prior=lambda: in_own_units(sample_prior(model, (data, *_floors(data), priors), sampler)),
+        prior=lambda: in_own_units(sample_prior(model, (data, *floors(data), priors), sampler)),
         log_likelihood=lambda: pointwise(log_density),
         posterior_predictive=lambda: pointwise(np.random.default_rng([sampler.seed, 1]).normal),
         notes=[note for note, holds in notes.items() if holds],
     )
-
-
-def draw(data: Data, priors: Priors, sampler: Sampler) -> Draws:
-    """Run NUTS on `model`, until ρ has mixed."""
-    floor_x, floor_y = _floors(data)
-    start = {"sd_x_position": np.arcsinh(0.5 / floor_x), "sd_y_position": np.arcsinh(0.5 / floor_y)}
-    return sample(
-        model,
-        (data, floor_x, floor_y, priors),
-        sampler,
-        start=start,
-        blocks=len(data.x),
-        mixed=lambda draws: convergence([draws.sites["rho"]], draws.stats["diverging"]).mixed,
-    )
-
-
-def _floors(data: Data) -> Array:
-    """(Σ 1 / v_k²)^-¼ for x and y: about the smallest σ that the errors would not hide."""
-    return np.sum(np.stack([data.vx, data.vy]) ** -2, axis=-1) ** -0.25
 
 
 def _centre_and_spread(effect: Array, variance: Array) -> tuple[Array, Array]:
