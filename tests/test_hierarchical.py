@@ -7,10 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import proxyrank as pr
 from proxyrank import models
 from proxyrank.archive import Estimates
+from proxyrank.models import approximation
 from proxyrank.models.composites import find_base_metrics
 from proxyrank.models.preparation import prepare
 from proxyrank.models.two_stage import fit_two_stage
@@ -305,5 +307,34 @@ def test_with_variances_only_the_result_is_wider_and_says_why():
 
 def test_a_prior_can_be_overridden():
     estimates = simulate(16, 30)
-    alike = models.Priors(slope_sd=1e-3, spread=1e-2, spread_log_sd=1e-2, direct=1e3)
+    alike = models.Priors(slope_mean=0, slope_sd=1e-3, spread=1e-2, spread_log_sd=1e-2, direct=1e3)
     assert np.ptp(models.bayes(estimates, alike)) < np.ptp(models.bayes(estimates)) / 2
+
+
+@pytest.mark.parametrize("slope", [-2, 2])
+def test_with_few_data_the_slope_follows_its_prior_under_nuts_and_bayes(slope):
+    archive = labelled(simulate(16, 40, signal=(0, 1.5), rho=0 * RHO))
+    priors = models.Priors(slope_mean=slope, slope_sd=0.1, spread=0.1, direct=1e3)
+    posterior = pr.fit(archive, priors=priors, draws=400)["posterior"]
+    for scores in models.bayes(archive.estimates, priors), posterior["rho"].mean(("chain", "draw")):
+        assert np.sign(slope) * np.corrcoef(scores, ERROR)[0, 1] > 0.8
+    assert posterior["error_slope"].mean() == pytest.approx(slope, abs=0.3)
+
+
+def test_the_closed_form_is_the_marginal_normal_of_the_regression():
+    fit = fit_two_stage(simulate(17, 30), priors := models.Priors(slope_mean=-1.5))
+    regression, weights = fit.regression, fit.approximation.weights
+    roots = np.array([approximation._prior_root(regression, priors, 3, s) for s in (0.1, 0.5)])
+    evidence, means, _ = approximation._integrated(regression, priors, weights, roots, np.zeros(2))
+    design = np.c_[np.ones(30), regression.design, np.zeros((30, 2))]
+    trend = priors.slope_mean * regression.following
+    centre = np.r_[0, regression.prior_shape(3)[0] @ trend, trend]
+    densities = []
+    for root, mean in zip(roots, means[0], strict=True):
+        total = design @ root @ root.T @ design.T + np.diag(1 / weights.precisions(regression)[0])
+        pull = np.linalg.solve(total, regression.response - design @ centre)
+        np.testing.assert_allclose(mean, centre + root @ root.T @ design.T @ pull, atol=1e-8)
+        densities.append(
+            stats.multivariate_normal(design @ centre, total).logpdf(regression.response)
+        )
+    assert np.diff(evidence[0]) == pytest.approx(np.diff(densities))

@@ -150,12 +150,15 @@ def _integrated(
     evidence = np.empty((len(precision), len(roots)))
     means = np.empty((*evidence.shape, design.shape[1]))
     covariances = np.empty((len(precision), design.shape[1], design.shape[1]))
-    prior = roots @ roots.mT
+    prior, trend = roots @ roots.mT, 1 + len(regression.axes) + np.arange(2)
+    start = roots[..., trend] @ (priors.slope_mean * regression.following / priors.trend_sd)
     for i, weighted in enumerate(design.T * precision[:, None]):
-        gain = np.eye(design.shape[1]) + prior @ (weighted @ design)
-        covariance, score = np.linalg.solve(gain, prior), weighted @ y
-        means[i] = covariance @ score
-        evidence[i] = log_weight + (means[i] @ score - np.linalg.slogdet(gain)[1]) / 2
+        curvature, score = weighted @ design, weighted @ y
+        gain, left = np.eye(len(score)) + prior @ curvature, score - start @ curvature
+        covariance = np.linalg.solve(gain, prior)
+        means[i] = start + np.matvec(covariance, left)
+        fitted = np.vecdot(means[i], left) + start @ score
+        evidence[i] = log_weight + (fitted - np.linalg.slogdet(gain)[1]) / 2
         covariances[i] = np.tensordot(softmax(evidence[i]), covariance, 1)
     of_data = np.log(precision[:, regression.seen]).sum(1) - precision @ y**2
     sd = weights.residual_sd

@@ -88,13 +88,15 @@ class FirstStageError(NamedTuple):
         right = (self._lever(b) + b / 2 - rho[:, None] * unit / 2) * self.width
         crossed = left @ right.T
         from_error = (left @ left.T) * (right @ right.T) + crossed * crossed.T
-        trend = regression.factors.loadings @ regression.features * priors.trend_sd
+        features = regression.factors.loadings @ regression.features
+        expected = priors.slope_mean * features @ regression.following
+        trend = features * priors.trend_sd
         scatter = _scatter(rho, trend, regression.factors.loadings, fit, priors)
         from_prior = trend @ trend.T + SECOND_USE**2 * scatter * np.eye(len(b))
         # The trend speaks of how the ρ_j differ. Their overall size is the second stage's to say.
         along = from_error @ rho
         turning = np.eye(len(b)) - np.outer(rho, along) / (rho @ along or 1)
-        pull = turning @ np.linalg.solve(from_error @ turning + from_prior, -rho)
+        pull = turning @ np.linalg.solve(from_error @ turning + from_prior, expected - rho)
         half = left.T * pull @ right
         return (half + half.T) * np.outer(self.width, self.width)
 

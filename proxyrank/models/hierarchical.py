@@ -129,7 +129,8 @@ def _error_slope(rho: Array, r: Array, priors: Priors, rng: np.random.Generator)
     squares = np.vecdot(deviation, deviation) - explained**2 / (r @ r)
     scatter = (squares + priors.spread**2) / rng.chisquare(len(r) - 1, len(rho))
     precision = r @ r / scatter + priors.slope_sd**-2
-    return rng.normal(explained / scatter / precision, precision**-0.5)
+    pull = explained / scatter + priors.slope_mean / priors.slope_sd**2
+    return rng.normal(pull / precision, precision**-0.5)
 
 
 def _north_star(stages: TwoStage, sites: Sites) -> tuple[Array, Array, Array]:

@@ -28,7 +28,7 @@ class Hint(NamedTuple):
 def north_star_model(regression: Regression, hint: Hint, priors: Priors) -> None:
     """The regression of `regression.py`, under a prior that learns how far to trust Ω.
 
-        (level, slope) ~ Normal(0, (level_sd, slope_sd))
+        (level, slope) ~ Normal(slope_mean · (mean of r, 1), (level_sd, slope_sd))
         b ~ Normal(the b that gives ρ_j = level + slope · r_j, spread² · variances)
         y_k | x_k ~ StudentT(residual_df) about E(y_k | x_k), with variance near Var(y_k | x_k)
 
@@ -38,7 +38,8 @@ def north_star_model(regression: Regression, hint: Hint, priors: Priors) -> None
     direct = numpyro.sample("direct", dist.LogNormal(np.log(priors.direct), priors.direct_log_sd))
     features, variances = regression.prior_shape(direct)
     variances = spread**2 * variances
-    trend = _normal("trend", 0, np.square(priors.trend_sd), hint.through(features, variances))
+    expected, of_trend = priors.slope_mean * regression.following, hint.through(features, variances)
+    trend = _normal("trend", expected, np.square(priors.trend_sd), of_trend)
     b = _normal("b", features @ trend, variances, hint)
 
     mean = numpyro.sample("mean", dist.Normal(0, MEAN_SD))
@@ -56,7 +57,7 @@ def north_star_model(regression: Regression, hint: Hint, priors: Priors) -> None
 
 
 def _normal(
-    name: str, mean: jax.Array | float, variance: Array | jax.Array, hint: Hint
+    name: str, mean: Array | jax.Array, variance: Array | jax.Array, hint: Hint
 ) -> jax.Array:
     """A normal variable, sampled in units of the posterior that the hint implies.
 

@@ -14,8 +14,11 @@ class Priors:
     the centred sampling-error correlation:
 
     Attributes:
-        level_sd: The level is normal about zero, with this standard deviation.
-        slope_sd: So is the slope. A value near zero ignores the hint that r_j gives.
+        level_sd: The level is normal with this standard deviation, about `slope_mean` times the
+            mean sampling-error correlation.
+        slope_mean: The slope is normal about this. At 1, each ρ_j is expected to equal its
+            sampling-error correlation. At 0, neither sign is favoured.
+        slope_sd: Its standard deviation. A value near zero fixes the slope.
         spread: The median of the spread, which is lognormal.
         spread_log_sd: The standard deviation of its logarithm.
         direct: The median of the weight of single candidates' own links with the north star,
@@ -40,6 +43,7 @@ class Priors:
     """
 
     level_sd: float = 0.4
+    slope_mean: float = 1.0
     slope_sd: float = 2.0
     spread: float = 0.3
     spread_log_sd: float = 0.6
@@ -57,8 +61,9 @@ class Priors:
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
-            if not 0 < value < math.inf:
-                raise InputError(f"the prior's `{name}` is {value}. Give a positive number.")
+            least, kind = (-math.inf, "finite") if name == "slope_mean" else (0, "positive")
+            if not least < value < math.inf:
+                raise InputError(f"the prior's `{name}` is {value}. Give a {kind} number.")
 
     @property
     def trend_sd(self) -> tuple[float, float]:

@@ -40,6 +40,7 @@ class Regression(NamedTuple):
     shared: Array  # (experiment, axis): what the north star's error has in common with that doubt
     factors: Factors
     features: Array  # (direction, 2): the b that gives ρ_j = 1, and the b that gives ρ_j = r_j
+    following: Array  # the level and slope at which each ρ_j equals its sampling-error correlation
     # For an archive of variances, in which c_k is a parameter. Otherwise these have no last axis.
     error_design: Array
     error_shared: Array
@@ -118,6 +119,7 @@ def build_regression(prepared: Prepared, fit: Candidates) -> tuple[Regression, B
     roots = _error_root(fit.partial, along)[:, : len(sd) * (prepared.level == "variances")]
     error_sd = np.sqrt(vy)[:, None]
     offset = np.vecdot(c, pull)
+    r = mean_of_known(np.where(fit.errors.sd > 0, fit.errors.correlation, np.nan), 0)
     regression = Regression(
         seen=seen,
         response=y - offset,
@@ -128,18 +130,13 @@ def build_regression(prepared: Prepared, fit: Candidates) -> tuple[Regression, B
         doubt=doubt,
         shared=shared,
         factors=factors,
-        features=np.linalg.solve(factors.loadings, _features(fit)),
+        features=np.linalg.solve(factors.loadings, np.c_[np.ones_like(r), r - r.mean()]),
+        following=np.array([r.mean(), 1]),
         error_design=error_sd * (fit.errors.sd * pull) @ roots,
         error_shared=error_sd * np.sqrt(share[:, : roots.shape[1]]),
         error_axes=roots[: roots.shape[1]] / np.sqrt(len(sd)),
     )
     return regression, Basis(unit, centre, loadings, share, offset)
-
-
-def _features(fit: Candidates) -> Array:
-    """What ρ may follow across base metrics: a level, and the sampling-error correlation."""
-    r = mean_of_known(np.where(fit.errors.sd > 0, fit.errors.correlation, np.nan), 0)
-    return np.column_stack([np.ones_like(r), r - r.mean()])
 
 
 def _north_star_scale(y: Array, vy: Array, scale: Array) -> tuple[float, float]:
