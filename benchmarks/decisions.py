@@ -71,12 +71,12 @@ def backtests(archives: int) -> pd.DataFrame:
             decisions.backtest(sim.draw(world, seed=s, folds=folds).archive, splits=5).to_pandas()
             for s in progress_bar(range(archives), label=name)
         ).query("ships > 0")
-        rows[name] = {
-            "intervals that hold zero": np.mean(
-                (found["total_return_lower"] <= 0) & (found["total_return_upper"] >= 0)
-            ),
-            "that claim a gain": np.mean(found["total_return_lower"] > 0),
-        }
+        for figure, kept in {"total_return": found, "gap": found.drop("prediction")}.items():
+            lower, upper = kept[f"{figure}_lower"], kept[f"{figure}_upper"]
+            rows[name, figure] = {
+                "intervals that hold zero": np.mean((lower <= 0) & (upper >= 0)),
+                "that claim a gain": np.mean(lower > 0),
+            }
     return pd.DataFrame(rows).T
 
 

@@ -26,17 +26,21 @@ from proxyrank.io.naming import find_name
 from proxyrank.progress import progress_bar
 from proxyrank.scoring import BASELINE, score_estimates
 
+PROXY_RULES = ["prediction", "prediction with north star", "composite above threshold"]
+INCUMBENT_RULES = ["incumbent positive", "incumbent significant"]
 RULES = [
-    "prediction",
-    "prediction with north star",
-    "composite above threshold",
-    "incumbent positive",
-    "incumbent significant",
+    *PROXY_RULES,
+    *INCUMBENT_RULES,
     "north star above cost",
     "north star significant",
     "shipping everything",
 ]
 RESAMPLES = 2000
+
+# If experiment i helps to choose the rule that judges j, then j helps to choose i's. Their gains
+# covary, which resampling with the fits held fixed misses. Over pairs, that at most doubles the
+# variance, so every interval that involves a fitted rule is this much wider.
+WIDENING = np.sqrt(2)
 
 
 def backtest(
@@ -61,8 +65,8 @@ def backtest(
     Returns:
         By `rule`: the number of `ships`; the north star's `total_return`, net of costs; the
         `gain_per_ship`; and the `gap` in total return to the `prediction` rule. The last three
-        have 90% intervals over experiments, `…_lower` and `…_upper`, which hold each split's fit
-        fixed. `attrs["notes"]` says how to read them.
+        have 90% intervals over experiments, `…_lower` and `…_upper`. `attrs["notes"]` says how
+        to read them.
     """
     rule = ShipRule(cost, probability).check()
     need_count("splits", splits, 2)
@@ -93,7 +97,8 @@ def backtest(
         margins[:, :, held] = _margins(archive, folds, held, proxy, rival, rule)
 
     ships = _one_arm_each(margins[..., judged], parents)
-    result = _returns(ships.mean(1), (ships * payoff[:, judged]).mean(1), parents, rng)
+    fitted = np.isin(RULES, PROXY_RULES + ([] if incumbent else INCUMBENT_RULES))
+    result = _returns(ships.mean(1), (ships * payoff[:, judged]).mean(1), fitted, parents, rng)
     notes = _notes(archive, len(folds), incumbent, int((~judged).sum()))
     if unresolved:
         notes.append(
@@ -142,8 +147,10 @@ def _one_arm_each(margins: Array, parents: Array) -> Array:
     return chance.to_numpy(float).T.reshape(margins.shape)
 
 
-def _returns(ships: Array, gains: Array, parents: Array, rng: np.random.Generator) -> xr.Dataset:
-    """From each experiment's part in them, (rule, experiment)."""
+def _returns(
+    ships: Array, gains: Array, fitted: Array, parents: Array, rng: np.random.Generator
+) -> xr.Dataset:
+    """From each experiment's part in them, (rule, experiment), and which rules were `fitted`."""
 
     def totals(counts: Array) -> dict[str, Array]:
         total, launches = counts @ gains.T, counts @ ships.T
@@ -153,7 +160,8 @@ def _returns(ships: Array, gains: Array, parents: Array, rng: np.random.Generato
     columns = {"ships": ships.sum(1)}
     resampled = totals(resampling.bootstrap(parents, RESAMPLES, rng))
     for name, value in totals(np.ones(len(parents))).items():
-        lower, upper = resampling.quantiles(resampled[name])
+        widening = np.where(fitted | (name == "gap"), WIDENING, 1)
+        lower, upper = value + widening * (resampling.quantiles(resampled[name]) - value)
         columns |= {name: value, f"{name}_lower": lower, f"{name}_upper": upper}
     return xr.Dataset({name: ("rule", values) for name, values in columns.items()}, {"rule": RULES})
 

@@ -188,6 +188,18 @@ def test_no_experiment_helps_to_choose_the_proxy_that_judges_it(with_folds, monk
     assert not set.intersection(*seen)
 
 
+def test_a_rule_that_was_chosen_from_the_archive_has_wider_intervals(draw):
+    archive, _ = draw(600, 8)
+    leader = pr.score(archive, "ols_r").idxmax().item()
+    chosen, named = (
+        decisions.backtest(archive, incumbent=name, splits=2).sel(rule="incumbent positive")
+        for name in (None, leader)
+    )
+    assert chosen["total_return"] == named["total_return"]
+    assert chosen["total_return_lower"] < named["total_return_lower"]
+    assert chosen["total_return_upper"] > named["total_return_upper"]
+
+
 def test_a_backtest_needs_covariances(draw):
     with pytest.raises(pr.InputError, match="lacks the sampling covariances"):
         decisions.backtest(draw(50, 0, level="variances")[0])
