@@ -12,10 +12,10 @@ from scipy import stats
 import proxyrank as pr
 from proxyrank import models
 from proxyrank.archive import Estimates
-from proxyrank.models import approximation
-from proxyrank.models.composites import find_base_metrics
-from proxyrank.models.preparation import prepare
-from proxyrank.models.two_stage import fit_two_stage
+from proxyrank.models.hierarchical import approximation
+from proxyrank.models.hierarchical.composites import find_base_metrics
+from proxyrank.models.hierarchical.preparation import prepare
+from proxyrank.models.hierarchical.two_stage import fit_two_stage
 
 RHO = np.array([0.8, 0.55, 0.3, 0.0, -0.5])
 ERROR = np.array([0.1, 0.2, 0.3, 0.45, 0.6])  # points the wrong way, to mislead

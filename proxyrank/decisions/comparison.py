@@ -10,7 +10,7 @@ from proxyrank.decisions import weights as weighting
 from proxyrank.decisions.ingredients import gather_ingredients
 from proxyrank.decisions.readings import Readings, outer
 from proxyrank.diagnostics.needs import CannotRun
-from proxyrank.models.composites import TOLERANCE
+from proxyrank.models.hierarchical.composites import TOLERANCE
 
 
 def compare_weights(

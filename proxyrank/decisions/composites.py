@@ -11,7 +11,7 @@ from proxyrank.archive import Archive
 from proxyrank.diagnostics.needs import CannotRun
 from proxyrank.errors import InputError
 from proxyrank.io.naming import find_name
-from proxyrank.models.preparation import can_be_modelled, prepare
+from proxyrank.models.hierarchical.preparation import can_be_modelled, prepare
 from proxyrank.scoring.scores import Scale
 
 MOST_COMPOSITES = 100_000

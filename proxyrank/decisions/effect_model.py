@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import log_softmax, logsumexp
 
 from proxyrank.archive import Array
-from proxyrank.models.effect_draws import TrueEffects
+from proxyrank.models.hierarchical.effect_draws import TrueEffects
 
 _SCALES = np.exp(np.linspace(-6, 18, 81))
 

@@ -13,8 +13,8 @@ from proxyrank.diagnostics import resampling
 from proxyrank.errors import InputError, need_seed
 from proxyrank.estimators import CRITICAL_Z
 from proxyrank.estimators.blocks import MEMORY_CELLS, blocks
-from proxyrank.models.ranking_rule import verdict
-from proxyrank.models.two_stage import bayes
+from proxyrank.models.hierarchical.ranking_rule import verdict
+from proxyrank.models.hierarchical.two_stage import bayes
 from proxyrank.progress import progress_bar
 from proxyrank.ranking import ranks
 from proxyrank.scoring.scores import Scale

@@ -12,9 +12,9 @@ from proxyrank.decisions.readings import Readings, outer
 from proxyrank.diagnostics.needs import CannotRun
 from proxyrank.errors import InputError, listing, need_seed
 from proxyrank.io.naming import find_name
-from proxyrank.models.composites import TOLERANCE
-from proxyrank.models.effect_draws import TrueEffects, true_effects
-from proxyrank.models.preparation import can_be_modelled
+from proxyrank.models.hierarchical.composites import TOLERANCE
+from proxyrank.models.hierarchical.effect_draws import TrueEffects, true_effects
+from proxyrank.models.hierarchical.preparation import can_be_modelled
 
 # As many posterior draws as fill this many matrix entries, within these limits.
 DRAW_CELLS, DRAW_LIMITS = 4_000_000, (200, 2000)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from proxyrank.archive import Archive, Array, Estimates, mean_of_known
-from proxyrank.models.sampling_errors import LARGEST_DEPARTURE, LEAST_EIGENVALUE
+from proxyrank.models.hierarchical.sampling_errors import LARGEST_DEPARTURE, LEAST_EIGENVALUE
 
 
 class Readings(NamedTuple):

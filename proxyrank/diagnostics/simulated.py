@@ -5,9 +5,7 @@ import xarray as xr
 
 from proxyrank import sim
 from proxyrank.archive import Archive
-from proxyrank.diagnostics.needs import (
-    CannotRun,
-)
+from proxyrank.diagnostics.needs import CannotRun
 from proxyrank.errors import InputError, need_count
 from proxyrank.ranking import spearman
 from proxyrank.scoring import BASELINE

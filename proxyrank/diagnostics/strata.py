@@ -8,7 +8,7 @@ import pandas as pd
 from proxyrank.archive import Archive, Array
 from proxyrank.diagnostics.needs import MIN_CANDIDATES
 from proxyrank.errors import InputError, listing
-from proxyrank.models.composites import find_base_metrics
+from proxyrank.models.hierarchical.composites import find_base_metrics
 
 Groups = Mapping[str, Sequence[str]]
 

@@ -1,8 +1,6 @@
 """Posterior models of the true-effect correlations. The only package that uses JAX.
 
-`fitting` runs any model, by `sampling`. `bivariate` stands alone. The hierarchical models read best
-in the order in which `two_stage` calls them: `preparation`, `sampling_errors`, `candidates`,
-`regression`, then `north_star` (NumPyro) or `approximation` (closed form), and `first_stage_error`.
+`fitting` runs either family of models, `bivariate` or `hierarchical`, by `sampling`.
 """
 
 import lazy_loader

@@ -13,11 +13,12 @@ import xarray as xr
 
 from proxyrank.archive import MIN_EXPERIMENTS, Archive, Estimates, Level
 from proxyrank.errors import InputError, listing
-from proxyrank.models import bivariate, hierarchical
+from proxyrank.models.bivariate import inference as bivariate
 from proxyrank.models.convergence import ConvergenceWarning, convergence
+from proxyrank.models.hierarchical import inference as hierarchical
+from proxyrank.models.hierarchical.ranking_rule import verdict
 from proxyrank.models.posterior import Fitted, to_tree
 from proxyrank.models.priors import Priors
-from proxyrank.models.ranking_rule import verdict
 from proxyrank.models.sampling import Sampler
 
 

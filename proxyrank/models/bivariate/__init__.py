@@ -1,5 +1,1 @@
 """Each candidate on its own: (x_k, y_k) ~ N(μ, Σ + Ω_k). The Bayesian twin of `re_rho`."""
-
-from proxyrank.models.bivariate.inference import fit
-
-__all__ = ["fit"]

@@ -6,6 +6,7 @@ divergence restarts them all. In groups, the time grows only as the number of ca
 
 from dataclasses import replace
 from operator import itemgetter
+from typing import Any
 
 import jax
 import numpy as np
@@ -22,7 +23,7 @@ from proxyrank.progress import progress_bar
 LARGEST_GROUP = 100
 
 # How the groups' records make one. Any other entry is their sum.
-_JOINED = {"acceptance_rate": np.mean, "diverging": np.any, "step_size": np.min}
+_JOINED: dict[str, Any] = {"acceptance_rate": np.mean, "diverging": np.any, "step_size": np.min}
 
 
 def draw(data: Data, priors: Priors, sampler: Sampler) -> Draws:

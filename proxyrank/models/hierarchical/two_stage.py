@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from proxyrank.archive import Array, Estimates
-from proxyrank.models.approximation import Approximation, approximate, log_bayes_factor
-from proxyrank.models.candidates import Candidates, fit_candidates
-from proxyrank.models.first_stage_error import FirstStageError
-from proxyrank.models.preparation import Prepared, can_be_modelled, prepare
+from proxyrank.models.hierarchical.approximation import Approximation, approximate, log_bayes_factor
+from proxyrank.models.hierarchical.candidates import Candidates, fit_candidates
+from proxyrank.models.hierarchical.first_stage_error import FirstStageError
+from proxyrank.models.hierarchical.preparation import Prepared, can_be_modelled, prepare
+from proxyrank.models.hierarchical.regression import Basis, Regression, build_regression
+from proxyrank.models.hierarchical.sampling_errors import sampling_errors
 from proxyrank.models.priors import Priors
-from proxyrank.models.regression import Basis, Regression, build_regression
-from proxyrank.models.sampling_errors import sampling_errors
 
 
 class TwoStage(NamedTuple):

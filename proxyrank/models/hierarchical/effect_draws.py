@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxyrank.archive import Array, Estimates
+from proxyrank.models.hierarchical.ranking_rule import verdict_of
+from proxyrank.models.hierarchical.two_stage import fit_two_stage
 from proxyrank.models.priors import Priors
-from proxyrank.models.ranking_rule import verdict_of
-from proxyrank.models.two_stage import fit_two_stage
 
 
 class TrueEffects(NamedTuple):

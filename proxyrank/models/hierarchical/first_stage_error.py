@@ -15,10 +15,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from proxyrank.archive import Array
-from proxyrank.models.approximation import Approximation
-from proxyrank.models.candidates import Candidates, partial_weight
+from proxyrank.models.hierarchical.approximation import Approximation
+from proxyrank.models.hierarchical.candidates import Candidates, partial_weight
+from proxyrank.models.hierarchical.regression import Basis, Regression
 from proxyrank.models.priors import Priors
-from proxyrank.models.regression import Basis, Regression
 
 # The trend has already shaped b, so its second use allows the ρ_j this much more scatter.
 SECOND_USE = 1.2

@@ -9,8 +9,8 @@ import numpyro
 import numpyro.distributions as dist
 
 from proxyrank.archive import Array
+from proxyrank.models.hierarchical.regression import MEAN_SD, Regression, student_narrowing
 from proxyrank.models.priors import Priors
-from proxyrank.models.regression import MEAN_SD, Regression, student_narrowing
 
 
 class Hint(NamedTuple):

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from proxyrank.archive import Array, Estimates, mean_of_known
+from proxyrank.estimators.blocks import MEMORY_CELLS, blocks
 
 # The sampling variance that stands for "not measured", in standard units.
 UNMEASURED = 1e12
@@ -80,8 +81,9 @@ def _steadied_matrices(correlation: Array) -> Array:
     if np.abs(departure).max() < LEAST_EIGENVALUE**2:
         return typical[None]
     whiten = vectors / np.sqrt(values)
-    for matrix in departure:
-        matrix *= _kept(np.abs(np.linalg.eigvalsh(whiten.T @ matrix @ whiten)).max())
+    for rows in blocks(len(departure), typical.size, MEMORY_CELLS):
+        relative = whiten.T @ departure[rows] @ whiten
+        departure[rows] *= _kept(np.abs(np.linalg.eigvalsh(relative)).max(1))[:, None, None]
     return departure + typical
 
 

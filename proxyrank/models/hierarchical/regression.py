@@ -16,9 +16,9 @@ import numpy as np
 from scipy.special import softmax
 
 from proxyrank.archive import Array, mean_of_known
-from proxyrank.models.candidates import Candidates
-from proxyrank.models.factors import Factors, find_factors
-from proxyrank.models.preparation import Prepared
+from proxyrank.models.hierarchical.candidates import Candidates
+from proxyrank.models.hierarchical.factors import Factors, find_factors
+from proxyrank.models.hierarchical.preparation import Prepared
 
 # The least share of the north star's sampling variance that the candidates leave unexplained.
 LEAST_UNEXPLAINED = 0.01

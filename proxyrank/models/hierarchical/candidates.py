@@ -16,10 +16,11 @@ from typing import NamedTuple
 import numpy as np
 
 from proxyrank.archive import Array
-from proxyrank.models.effect_scales import Shape, effect_scales
-from proxyrank.models.factors import find_factors
+from proxyrank.estimators.blocks import blocks
+from proxyrank.models.hierarchical.effect_scales import Shape, effect_scales
+from proxyrank.models.hierarchical.factors import find_factors
+from proxyrank.models.hierarchical.sampling_errors import SamplingErrors
 from proxyrank.models.priors import Priors
-from proxyrank.models.sampling_errors import SamplingErrors
 from proxyrank.progress import progress_bar
 
 ROUNDS = 8
@@ -45,9 +46,7 @@ class Candidates:
 
     def precisions(self) -> Iterator[tuple[slice, Array]]:
         """A_k, for a block of experiments at a time."""
-        step = max(1, BLOCK_CELLS // self.covariance.size)
-        for start in range(0, len(self.scale), step):
-            rows = slice(start, start + step)
+        for rows in blocks(len(self.scale), self.covariance.size, BLOCK_CELLS):
             total = self.errors.covariance(rows, self.partial)
             total += self.scale[rows, None, None] * self.covariance
             yield rows, np.linalg.inv(total)

@@ -12,8 +12,8 @@ from scipy.interpolate import CubicSpline
 from scipy.special import gammaln, logsumexp, softmax
 
 from proxyrank.archive import Array
+from proxyrank.models.hierarchical.regression import MEAN_SD, Regression, student_narrowing
 from proxyrank.models.priors import Priors
-from proxyrank.models.regression import MEAN_SD, Regression, student_narrowing
 
 # The last pass sums over this many values of `direct` and of `spread`.
 NODES = 5, 3

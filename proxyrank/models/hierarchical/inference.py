@@ -6,17 +6,17 @@ import numpy as np
 from scipy import stats
 
 from proxyrank.archive import Array, Estimates
-from proxyrank.models.approximation import Approximation
 from proxyrank.models.convergence import convergence
-from proxyrank.models.north_star import Hint, north_star_model
+from proxyrank.models.hierarchical.approximation import Approximation
+from proxyrank.models.hierarchical.model import Hint, north_star_model
+from proxyrank.models.hierarchical.preparation import Prepared
+from proxyrank.models.hierarchical.ranking_rule import verdict_of
+from proxyrank.models.hierarchical.regression import student_narrowing
+from proxyrank.models.hierarchical.two_stage import TwoStage, fit_two_stage
 from proxyrank.models.nuts import Draws
 from proxyrank.models.posterior import DRAW, Fitted, Variables
-from proxyrank.models.preparation import Prepared
 from proxyrank.models.priors import Priors
-from proxyrank.models.ranking_rule import verdict_of
-from proxyrank.models.regression import student_narrowing
 from proxyrank.models.sampling import Sampler, sample, sample_prior
-from proxyrank.models.two_stage import TwoStage, fit_two_stage
 
 # Draws of the first stage's error, each shared by several of the sampler's: at most this many, and
 # fewer where that would take more than this many multiplications.

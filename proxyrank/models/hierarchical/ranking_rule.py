@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from proxyrank.archive import Estimates
-from proxyrank.models.preparation import can_be_modelled
+from proxyrank.models.hierarchical.preparation import can_be_modelled
+from proxyrank.models.hierarchical.two_stage import TwoStage, fit_two_stage
 from proxyrank.models.priors import Priors
-from proxyrank.models.two_stage import TwoStage, fit_two_stage
 
 # Where the model holds and no candidate is related to the north star, a Bayes factor reaches this
 # in at most one archive in as many (Markov's inequality), and in practice in far fewer.

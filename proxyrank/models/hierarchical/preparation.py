@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from proxyrank.archive import MIN_EXPERIMENTS, Array, Estimates, Level, mean_of_known
-from proxyrank.models.composites import TOLERANCE, WITNESSES, find_base_metrics
+from proxyrank.models.hierarchical.composites import TOLERANCE, WITNESSES, find_base_metrics
 
 
 class Prepared(NamedTuple):
