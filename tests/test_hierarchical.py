@@ -112,6 +112,12 @@ def test_the_tail_weight_is_learned(df, low, high):
     assert draws.null_share.mean() < 0.1
 
 
+def test_heavy_tails_do_not_deflate_a_strong_correlation():
+    rho = np.array([0.9, 0, 0, 0, 0])
+    found = [models.bayes(simulate(s, 3000, signal=(3, 3), df=4, rho=rho))[0] for s in range(3)]
+    assert np.mean(found) == pytest.approx(0.9, abs=0.009)
+
+
 def test_the_share_of_null_experiments_is_learned():
     draws = models.true_effects(simulate(5, 1500, null=0.65, signal=(1, 4)))
     assert draws.null_share.mean() == pytest.approx(0.65, abs=0.1)
@@ -133,10 +139,10 @@ def test_the_regression_is_the_conditional_of_the_joint_normal():
     centre, variance = fit.regression.moments(0.1, b, sd, np.zeros(0))
 
     theta = basis.unit * basis.loadings @ b
-    sigma = np.block(
-        [[basis.unit**2 * (b @ b + sd**2), theta], [theta[:, None], candidates.covariance]]
-    )
-    precision = np.linalg.inv(candidates.scale[:, None, None] * sigma + data.covariance)
+    shared = np.block([[basis.unit**2 * (b @ b), theta], [theta[:, None], candidates.covariance]])
+    total = candidates.scale[:, None, None] * shared + data.covariance
+    total[:, 0, 0] += fit.regression.scale * (basis.unit * sd) ** 2
+    precision = np.linalg.inv(total)
     slopes = -precision[:, 0, 1:] / precision[:, :1, 0]
     expected = np.vecdot(slopes, data.effect[:, 1:] - candidates.mean)
     np.testing.assert_allclose(basis.unit * (centre - 0.1 + basis.error_offset), expected)

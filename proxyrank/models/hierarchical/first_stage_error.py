@@ -43,14 +43,14 @@ class FirstStageError(NamedTuple):
         fit: Approximation,
         priors: Priors,
     ) -> Self:
-        weight = fit.precision * regression.scale * basis.share.mean(1)
+        weight = fit.precision * candidates.scale * basis.share.mean(1)
         weight = weight / weight.sum()
         shared = regression.shared_error(regression.error_loadings(fit.coefficients.free_error))
         error = cls(
             axes=regression.axes,
             loadings=basis.loadings @ regression.axes,
             share=weight @ basis.share,
-            lent=weight / regression.scale @ (shared * regression.doubt),
+            lent=weight / candidates.scale @ (shared * regression.doubt),
             width=_informative_experiments(candidates, basis.share) ** -0.25,
             mean=np.zeros_like(regression.axes),
         )

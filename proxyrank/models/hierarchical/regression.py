@@ -32,7 +32,7 @@ class Regression(NamedTuple):
 
     seen: Array  # (experiment,): whether the north star was measured
     response: Array  # y_k - c_k'a_k
-    scale: Array  # λ_k
+    scale: Array  # E(λ_k | x_k)
     design: Array  # λ_k L'a_k, (experiment, direction)
     axes: Array  # (direction, axis)
     noise: Array  # (experiment,): the variance that no b removes
@@ -123,7 +123,7 @@ def build_regression(prepared: Prepared, fit: Candidates) -> tuple[Regression, B
     regression = Regression(
         seen=seen,
         response=y - offset,
-        scale=fit.scale,
+        scale=_mean_scale(fit, share),
         design=scale * pull @ loadings,
         axes=axes,
         noise=np.maximum(noise, LEAST_UNEXPLAINED * vy),
@@ -137,6 +137,14 @@ def build_regression(prepared: Prepared, fit: Candidates) -> tuple[Regression, B
         error_axes=roots[: roots.shape[1]] / np.sqrt(len(sd)),
     )
     return regression, Basis(unit, centre, loadings, share, offset)
+
+
+def _mean_scale(fit: Candidates, share: Array) -> Array:
+    """E(λ_k | x_k), to first order. Without it, heavy tails would inflate σ and deflate every ρ.
+
+    The first stage's λ_k is a harmonic mean where x_k is precise, and a plain one elsewhere.
+    """
+    return fit.scale * (1 + 2 * share.mean(1) / (fit.shape.tail_df + share.sum(1)))
 
 
 def _north_star_scale(y: Array, vy: Array, scale: Array) -> tuple[float, float]:
