@@ -24,7 +24,7 @@ MARK = "<!-- written by benchmarks/timings.py -->"
 # A slower command is run just once, except on the typical input or with --thorough.
 PATIENCE = 4
 # Seconds after which a process is stopped.
-LIMIT = 120
+LIMIT = 300
 
 INPUTS = {
     "small": "12 × 3",
@@ -53,7 +53,7 @@ def scoring(name, skips="unrelated", peer=""):
 
 def fitting(model, skips, peer=""):
     command = f"rank archive.nc --model {model}"
-    return Feature(f"pr.fit(archive, {model!r})", command, f"unrelated {skips}", peer, True)
+    return Feature(f"pr.fit(archive, {model!r})", command, skips, peer, True)
 
 
 FEATURES = {
@@ -73,9 +73,9 @@ FEATURES = {
     "sweep": Feature(
         "pr.sweep(archive)", "sweep archive.nc", " ".join(INPUTS.keys() - {"variances"})
     ),
-    "fit bivariate": fitting("bivariate", "pairs missing", "[Stan](ranking.md#measured)"),
+    "fit bivariate": fitting("bivariate", "pairs unrelated", "[Stan](ranking.md#measured)"),
     "fit pooled": fitting("pooled", "small experiments candidates missing"),
-    "fit joint": fitting("joint", "pairs variances"),
+    "fit joint": fitting("joint", "pairs variances unrelated"),
     "rank": Feature("pr.ranking.rank_draws(draws)", skips="pairs variances missing unrelated"),
     "diagnose": Feature(
         "pr.diagnose(archive)",
@@ -86,11 +86,11 @@ FEATURES = {
     "report": Feature(
         "pr.report.write_report(archive, 'out.html')",
         "report archive.nc --out out.html",
-        "pairs unrelated",
+        "unrelated",
         "[metafor](report.md#measured)",
         compiles=True,
     ),
-    "choose": Feature("pr.choose(archive)", "choose archive.nc --no-backtest", "unrelated"),
+    "choose": Feature("pr.choose(archive)", "choose archive.nc --no-backtest"),
     "backtest": Feature("pr.decisions.backtest(archive)", skips="variances unrelated"),
     "predict": Feature(
         "pr.decisions.Proxy.load('proxy.json').predict(pr.read_archive('new.nc'))",

@@ -67,3 +67,13 @@ def test_a_mistake_is_named(folder, command, message):
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
     assert contents() == before
+
+
+def test_an_experiment_that_a_mistyped_name_splits_is_named(folder):
+    table = pd.read_csv("effects.csv")
+    table.loc[0, "experiment"] = "aa"
+    table.to_csv("typo.csv", index=False)
+    command = "rank typo.csv --north-star profit --estimator ols_r"
+    notes = CliRunner().invoke(main, command.split(), catch_exceptions=False).stderr
+    assert "in 'a': there is no usable effect on 'profit'" in notes
+    assert "in 'aa': there is no usable effect on any candidate" in notes

@@ -74,6 +74,8 @@ def archive_options(command: Command, required: bool = True, **fixed: Any) -> Co
         if borrow_correlation is not None:
             loaded = io.borrow_correlation(loaded, _number_or_path(borrow_correlation))
         note_exclusions(loaded)
+        if fixed.get("need_north_star", True):
+            _note_unpaired(loaded)
         return command(archive=loaded, **options)
 
     argument = click.argument("archive", required=required)
@@ -93,6 +95,17 @@ def note_exclusions(archive: "Archive") -> None:
         note(f"Left out {listing(places, 2)}: {reason}.")
     if rest := sum(len(lines) for _, lines in groups[REASONS_SHOWN:]):
         note(f"{rest} more were left out. The report lists all, as does `archive.exclusions`.")
+
+
+def _note_unpaired(archive: "Archive") -> None:
+    """Name the experiments that can show no link. A mistyped name makes two of them."""
+    measured = archive.effect.notnull().to_pandas()
+    star = measured.pop(archive.north_star)
+    cases = {repr(archive.north_star): star, "any candidate": measured.any(axis=1)}
+    for lacking, present in cases.items():
+        if not present.all():
+            places = listing(present.index[~present], 3)
+            note(f"No link can show in {places}: there is no usable effect on {lacking}.")
 
 
 def _number_or_path(text: str) -> float | str:
