@@ -19,6 +19,9 @@ from proxyrank.progress import progress_bar
 from proxyrank.ranking import ranks
 from proxyrank.scoring.scores import Scale
 
+# Stability is a share, which takes fewer resamples than the ends of an interval do.
+LEAST_RESAMPLES = 10
+
 
 def rank_composites(
     archive: Archive,
@@ -47,9 +50,8 @@ def rank_composites(
     subsets = subset_means(archive, metrics, range(1, largest + 1), scale)
     rows = subsets.reindex(columns=archive.metrics, fill_value=0).to_numpy()
     estimates = replace(archive.estimates, weights=rows)
-    counts = resampling.bootstrap(
-        archive.parents, resamples, np.random.default_rng(need_seed(seed))
-    )
+    rng = np.random.default_rng(need_seed(seed))
+    counts = resampling.bootstrap(archive.parents, resamples, rng, LEAST_RESAMPLES)
     counts = np.vstack([np.ones(counts.shape[1]), counts])  # the archive itself comes first
 
     sensitivity, direction = _observed(estimates, counts)

@@ -16,9 +16,11 @@ from proxyrank.errors import need_count
 INTERVAL = (0.05, 0.95)
 
 
-def bootstrap(parents: Array, resamples: int, rng: np.random.Generator) -> Array:
+def bootstrap(
+    parents: Array, resamples: int, rng: np.random.Generator, least: int = MIN_DRAWS
+) -> Array:
     """How often each experiment is drawn, with replacement."""
-    need_count("resamples", resamples, MIN_DRAWS)
+    need_count("resamples", resamples, least)
     codes, distinct = pd.factorize(parents)
     count = len(distinct)
     return rng.multinomial(count, np.full(count, 1 / count), resamples)[:, codes].astype(float)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from proxyrank import decisions
 from proxyrank.decisions.composites import base_metrics, composite_count
+from proxyrank.decisions.front import LEAST_RESAMPLES
 from proxyrank.diagnostics.needs import CannotRun
 from proxyrank.report import decision_tables as tables
 from proxyrank.report.blocks import Alert, Block, Bullets, Heading, Picture, Table
@@ -65,7 +66,8 @@ def _front(case: Case) -> Iterator[Block]:
     fitting = [size for size in range(2, 7) if composite_count(count, size) <= MOST_COMPOSITES]
     if not fitting:
         raise CannotRun("there are too many composites. Use `proxyrank choose --composites`.")
-    resamples = min(100, max(10, RESAMPLING_WORK // (count**2 * len(case.archive.experiments))))
+    affordable = RESAMPLING_WORK // (count**2 * len(case.archive.experiments))
+    resamples = min(100, max(LEAST_RESAMPLES, affordable))
     composites = decisions.rank_composites(
         case.archive, largest=fitting[-1], resamples=resamples, seed=case.seed
     )
