@@ -176,6 +176,11 @@ def test_composites_score_the_same_as_columns_and_as_weights(count):
     np.testing.assert_allclose(models.bayes(columns), models.bayes(stored), atol=1e-6)
 
 
+def test_more_metrics_than_experiments_are_not_taken_for_composites():
+    effect = np.random.default_rng(0).standard_normal((100, 250))
+    assert len(find_base_metrics(effect, np.ones_like(effect))[0]) == 250
+
+
 def test_composites_are_found_among_missing_cells_and_fill_them():
     whole = mixed(simulate(10, 150), np.vstack([np.eye(6), averages()]))
     holes = np.random.default_rng(0).random((150, 32)) < 0.3

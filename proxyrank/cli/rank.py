@@ -51,16 +51,17 @@ def command(
     from proxyrank.cli.ranking_output import PRINTERS, note_caveats
     from proxyrank.report import wording
     from proxyrank.scoring import ESTIMATORS, POSTERIOR, rank, score
+    from proxyrank.scoring.ranks import rank_scored
 
     others = [name for name in dict.fromkeys(estimators) if name != POSTERIOR]
     beside = score(archive, others) if others else None
-    if not others or POSTERIOR in estimators or out or fitting["model"] != "auto":
+    if beside is None or POSTERIOR in estimators or out or fitting["model"] != "auto":
         posterior = fit(archive, **fitting)
         if out:
             models.save_posterior(posterior, out)
         ranking = rank(posterior, top=top)
     else:
-        ranking = rank(archive, others[0])
+        ranking = rank_scored(archive, beside.isel(estimator=0, drop=True), others[0])
 
     PRINTERS[output_format](ranking, beside)
     for sentence in wording.undefined(ranking, beside):

@@ -43,9 +43,14 @@ def rank(
         return _from_posterior(source, top)
     if estimator == POSTERIOR:
         return _from_posterior(models.fit(source, **fitting), top)
-    found = score(source, estimator).to_dataset(name="score").reset_coords("reason")
-    found.attrs = {"estimator": estimator, "north_star": source.north_star}
-    return _with_ranks(found, models.verdict(source.estimates))
+    return rank_scored(source, score(source, estimator), estimator)
+
+
+def rank_scored(archive: Archive, scores: xr.DataArray, estimator: str) -> xr.Dataset:
+    """`rank`, from one estimator's scores that are already at hand."""
+    found = scores.to_dataset(name="score").reset_coords("reason")
+    found.attrs = {"estimator": estimator, "north_star": archive.north_star}
+    return _with_ranks(found, models.verdict(archive.estimates))
 
 
 def _from_posterior(tree: xr.DataTree, top: int) -> xr.Dataset:

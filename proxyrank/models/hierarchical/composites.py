@@ -55,7 +55,8 @@ def _witnessed(weights: Array, rows: Array, variance: Array) -> Array:
     tested = np.isfinite(rows) & (np.isnan(rows) @ terms.T.astype(float) == 0)
     miss = np.where(tested, rows - np.nan_to_num(rows) @ weights.T, 0)
     close = (miss**2).sum(0) <= ERROR_TOLERANCE**2 * np.where(tested, variance, 0).sum(0)
-    return close & (tested.sum(0) >= terms.sum(1) + WITNESSES)
+    # Among many terms a few vanish by chance, so a long formula needs more witnesses.
+    return close & (tested.sum(0) >= 11 * terms.sum(1) // 10 + WITNESSES)
 
 
 def _completed(rows: Array) -> Array | None:

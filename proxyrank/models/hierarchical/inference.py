@@ -1,6 +1,7 @@
 """`pooled` and `joint`: the first stage, then NUTS on the north star's side, then draws of ρ."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 from scipy import stats
@@ -133,28 +134,29 @@ def _error_slope(rho: Array, r: Array, priors: Priors, rng: np.random.Generator)
     return rng.normal(pull / precision, precision**-0.5)
 
 
-def _north_star(stages: TwoStage, sites: Sites) -> tuple[Array, Array, Array]:
-    """Each y_k's Student-t (chain, draw, experiment), in its own units: df, centre and scale."""
+def _pointwise(
+    stages: TwoStage, sites: Sites, function: Callable[[Array, Array, Array], Array]
+) -> Variables:
+    """A function of each y_k's Student-t df, centre and scale, in its own units, for every draw."""
     regression, basis = stages.regression, stages.basis
-    centre, variance = np.empty((2, *sites["mean"].shape, len(regression.seen)))
+    unit = np.where(regression.seen, stages.prepared.unit[0], np.nan)
+    values = np.empty((*sites["mean"].shape, len(unit)))
     for draw in np.ndindex(sites["mean"].shape):
         free = sites["free_error"][draw] if "free_error" in sites else np.zeros(0)
-        mean, b, sd = (sites[name][draw] for name in ("mean", "b", "residual_sd"))
-        error = regression.error_loadings(free)
-        centre[draw], variance[draw] = regression.moments(mean, b, sd, error)
-    unit = np.where(regression.seen, stages.prepared.unit[0], np.nan)
-    centre = basis.centre + basis.unit * (centre + basis.error_offset)
-    df = sites["residual_df"][..., None]
-    return df, unit * centre, unit * basis.unit * np.sqrt(variance * student_narrowing(df))
+        mean, b, sd, df = (sites[n][draw] for n in ("mean", "b", "residual_sd", "residual_df"))
+        centre, variance = regression.moments(mean, b, sd, regression.error_loadings(free))
+        centre = basis.centre + basis.unit * (centre + basis.error_offset)
+        scale = basis.unit * np.sqrt(variance * student_narrowing(df))
+        values[draw] = function(df, unit * centre, unit * scale)
+    return {"north_star": ((*DRAW, "experiment"), values)}
 
 
 def _log_likelihood(stages: TwoStage, sites: Sites) -> Variables:
     y = stages.prepared.estimates.effect[:, 0] * stages.prepared.unit[0]
-    df, centre, scale = _north_star(stages, sites)
-    density = stats.t.logpdf((y - centre) / scale, df) - np.log(scale)
-    return {"north_star": ((*DRAW, "experiment"), density)}
+    return _pointwise(stages, sites, partial(stats.t.logpdf, y))
 
 
 def _predictive(stages: TwoStage, sites: Sites, rng: np.random.Generator) -> Variables:
-    df, centre, scale = _north_star(stages, sites)
-    return {"north_star": ((*DRAW, "experiment"), centre + scale * rng.standard_t(df, scale.shape))}
+    return _pointwise(
+        stages, sites, lambda df, centre, scale: centre + scale * rng.standard_t(df, len(scale))
+    )

@@ -19,7 +19,9 @@ from proxyrank.scoring import rank
 
 # Shown beside ρ, in a model that has one value of it for all candidates.
 SHARED = ("error_slope", "north_star_sd")
-RANKED_DRAWS = 100
+
+# Draws of each chain that the slower plots use.
+RANKED_DRAWS, REPLICATED_DRAWS = 100, 250
 
 
 def trace(posterior: xr.DataTree, most: int = 2) -> Figure:
@@ -30,8 +32,7 @@ def trace(posterior: xr.DataTree, most: int = 2) -> Figure:
 def chain_ranks(posterior: xr.DataTree, most: int = 2) -> Figure:
     """How each chain's draws rank among all. The lines should keep within the band."""
     # The band is for independent draws, and slow to find for many.
-    every = -(-posterior["posterior"].sizes["draw"] // RANKED_DRAWS)
-    return _panels(az.plot_rank, posterior.isel(draw=slice(None, None, every)), most)
+    return _panels(az.plot_rank, posterior.isel(draw=_spaced(posterior, RANKED_DRAWS)), most)
 
 
 def effective_sample_size(posterior: xr.DataTree, most: int = 2) -> Figure:
@@ -119,13 +120,17 @@ def _replications(posterior: xr.DataTree) -> xr.DataTree:
     replicated = posterior["posterior_predictive"].to_dataset()["north_star"]
     if "candidate" in replicated.dims:
         replicated = replicated.sel(candidate=leading(rank(posterior), 1)[0], drop=True)
-    replicated = replicated.dropna("experiment")
+    replicated = replicated.isel(draw=_spaced(posterior, REPLICATED_DRAWS)).dropna("experiment")
     measured = posterior["observed_data"].to_dataset()["north_star"].reindex_like(replicated)
     error = np.sqrt(posterior["constant_data"]["north_star_variance"])
     groups = {"posterior_predictive": replicated, "observed_data": measured}
     return xr.DataTree.from_dict(
         {group: (values / error).to_dataset(name="north_star") for group, values in groups.items()}
     )
+
+
+def _spaced(posterior: xr.DataTree, most: int) -> slice:
+    return slice(None, None, -(-posterior["posterior"].sizes["draw"] // most))
 
 
 def _need(posterior: xr.DataTree, group: str) -> None:
