@@ -171,7 +171,7 @@ def tables(results):
             return ""
         if way != "megabytes" and value >= LIMIT:
             return f"over {LIMIT}"
-        return f"{value:,.0f}" if value >= 10 else f"{value:#.2g}"
+        return f"{value:,.0f}" if value >= 9.95 else f"{value:#.2g}"
 
     def table(title, columns, rows):
         lines = [["Feature", *columns], ["---", *["--:"] * len(columns)]]
