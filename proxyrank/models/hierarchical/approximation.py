@@ -151,7 +151,7 @@ def _integrated(
     means = np.empty((*evidence.shape, design.shape[1]))
     covariances = np.empty((len(precision), design.shape[1], design.shape[1]))
     prior, trend = roots @ roots.mT, 1 + len(regression.axes) + np.arange(2)
-    start = roots[..., trend] @ (priors.slope_mean * regression.following / priors.trend_sd)
+    start = roots[..., trend] @ (regression.trend_mean(priors) / priors.trend_sd)
     for i, weighted in enumerate(design.T * precision[:, None]):
         curvature, score = weighted @ design, weighted @ y
         gain, left = np.eye(len(score)) + prior @ curvature, score - start @ curvature

@@ -89,7 +89,7 @@ class FirstStageError(NamedTuple):
         crossed = left @ right.T
         from_error = (left @ left.T) * (right @ right.T) + crossed * crossed.T
         features = regression.factors.loadings @ regression.features
-        expected = priors.slope_mean * features @ regression.following
+        expected = features @ regression.trend_mean(priors)
         trend = features * priors.trend_sd
         scatter = _scatter(rho, trend, regression.factors.loadings, fit, priors)
         from_prior = trend @ trend.T + SECOND_USE**2 * scatter * np.eye(len(b))

@@ -38,8 +38,8 @@ def north_star_model(regression: Regression, hint: Hint, priors: Priors) -> None
     direct = numpyro.sample("direct", dist.LogNormal(np.log(priors.direct), priors.direct_log_sd))
     features, variances = regression.prior_shape(direct)
     variances = spread**2 * variances
-    expected, of_trend = priors.slope_mean * regression.following, hint.through(features, variances)
-    trend = _normal("trend", expected, np.square(priors.trend_sd), of_trend)
+    of_trend = hint.through(features, variances)
+    trend = _normal("trend", regression.trend_mean(priors), np.square(priors.trend_sd), of_trend)
     b = _normal("b", features @ trend, variances, hint)
 
     mean = numpyro.sample("mean", dist.Normal(0, MEAN_SD))

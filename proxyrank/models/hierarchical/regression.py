@@ -19,6 +19,7 @@ from proxyrank.archive import Array, mean_of_known
 from proxyrank.models.hierarchical.candidates import Candidates
 from proxyrank.models.hierarchical.factors import Factors, find_factors
 from proxyrank.models.hierarchical.preparation import Prepared
+from proxyrank.models.priors import Priors
 
 # The least share of the north star's sampling variance that the candidates leave unexplained.
 LEAST_UNEXPLAINED = 0.01
@@ -61,6 +62,10 @@ class Regression(NamedTuple):
         """The north star's error's correlation with the candidates' errors, along each axis."""
         u = free @ self.error_axes
         return u / (1 + u @ u) ** 0.5
+
+    def trend_mean(self, priors: Priors) -> Any:
+        """The prior mean of the level and the slope."""
+        return priors.slope_mean * self.following
 
     def prior_shape(self, direct: Any) -> tuple[Any, Any]:
         """The prior of b is N(features · trend, spread² · variances): these two arrays.
