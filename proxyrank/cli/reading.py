@@ -99,12 +99,13 @@ def note_exclusions(archive: "Archive") -> None:
 
 def _note_unpaired(archive: "Archive") -> None:
     """Name the experiments that can show no link. A mistyped name makes two of them."""
-    measured = archive.effect.notnull().to_pandas()
-    star = measured.pop(archive.north_star)
-    cases = {repr(archive.north_star): star, "any candidate": measured.any(axis=1)}
-    for lacking, present in cases.items():
-        if not present.all():
-            places = listing(present.index[~present], 3)
+    import numpy as np
+
+    missing = np.isnan(archive.estimates.effect)
+    cases = {repr(archive.north_star): missing[:, 0], "any candidate": missing[:, 1:].all(1)}
+    for lacking, absent in cases.items():
+        if absent.any():
+            places = listing(np.compress(absent, archive.experiments).tolist(), 3)
             note(f"No link can show in {places}: there is no usable effect on {lacking}.")
 
 
