@@ -12,9 +12,10 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from proxyrank import storage
-from proxyrank.archive import checks, ledger
+from proxyrank.archive import arms, checks, ledger, migration
 from proxyrank.archive.estimates import Array, Estimates, Level
-from proxyrank.archive.ledger import Exclusion
+from proxyrank.archive.ledger import Cause, Exclusion
+from proxyrank.archive.settings import Settings
 from proxyrank.errors import InputError, listing
 
 MIN_EXPERIMENTS = 3
@@ -59,6 +60,8 @@ class Archive:
             variance: Sampling variances, (experiment, metric), in place of whole matrices.
             experiments: The experiments' names. They are numbered by default.
             attributes: One value per experiment, under names such as `date`, `domain` or `parent`.
+                `treatment_units` and `control_units`, or `degrees_of_freedom`, say how well Ω_k
+                itself is known.
             exclusions: What was left out on the way here.
             settings: How the numbers were made, as values that JSON can hold.
         """
@@ -77,7 +80,9 @@ class Archive:
     @classmethod
     def load(cls, path: storage.StrPath) -> Self:
         """Open what `save` wrote."""
-        return cls(storage.load_netcdf(path, "archive").to_dataset().drop_encoding())
+        return cls(
+            migration.upgraded(storage.load_netcdf(path, "archive").to_dataset().drop_encoding())
+        )
 
     def save(self, path: storage.StrPath) -> None:
         """Write a netCDF file. A failed save leaves any earlier file as it was."""
@@ -87,10 +92,10 @@ class Archive:
     def north_star(self) -> str:
         return str(self.data.attrs["north_star"])
 
-    @property
-    def settings(self) -> dict[str, Any]:
+    @cached_property
+    def settings(self) -> Settings:
         """How the numbers were made; `covariance_source` says where Ω came from."""
-        return json.loads(self.data.attrs["settings"])
+        return Settings.from_json(json.loads(self.data.attrs["settings"]))
 
     @property
     def experiments(self) -> list[str]:
@@ -132,7 +137,29 @@ class Archive:
     @property
     def exclusions(self) -> pd.DataFrame:
         """Every experiment or cell that was left out, and why."""
-        return ledger.to_frame(self.data)
+        columns = Exclusion._fields[:3]
+        return pd.DataFrame({c: self.data[f"excluded_{c}"].values.astype(str) for c in columns})
+
+    @cached_property
+    def ledger(self) -> list[Exclusion]:
+        """The lines of `exclusions` as records, each with its `Cause`."""
+        return ledger.from_variables(self.data)
+
+    @property
+    def exclusions_by_cause(self) -> pd.DataFrame:
+        """A row per cause, commonest first: how many `lines`, which `experiments` and `metrics`."""
+        return ledger.by_cause(self.ledger)
+
+    @property
+    def invalid(self) -> list[Exclusion]:
+        """A line for each test or arm that failed a check, and so has no entry in the archive."""
+        present = {*self.experiments, *self.data["parent"].values.tolist(), ""}
+        about_rows = (Cause.UNASSIGNED_ROWS, Cause.STRAY_ARM, Cause.UNPAIRED_STRATUM)
+        lines: dict[str, Exclusion] = {}
+        for line in sorted(self.ledger, key=lambda line: bool(line.metric)):
+            if line.experiment not in present and line.cause not in about_rows:
+                lines.setdefault(line.experiment, line)
+        return list(lines.values())
 
     @property
     def parents(self) -> Array:
@@ -153,7 +180,7 @@ class Archive:
         covariance = self._matrices("covariance") if full else None
         weights = self.data["weights"].values[:, order] if self.composites else None
         effect, variance, cross = cells
-        return Estimates(effect, variance, cross, covariance, weights)
+        return Estimates(effect, variance, cross, covariance, weights, **self._design)
 
     @cached_property
     def folds(self) -> Estimates | None:
@@ -162,7 +189,12 @@ class Archive:
             return None
         effect = self.data["fold_effect"].values[..., self._order]
         covariance = self._matrices("fold_covariance")
-        return Estimates.from_covariance(effect, covariance, self.estimates.weights)
+        design = dict(self._design)
+        if "degrees_of_freedom" in design:  # each fold has its share of the units
+            units = (design["degrees_of_freedom"] + 2) / len(effect)
+            design["degrees_of_freedom"] = np.maximum(units - 2, 1)
+        design = {name: np.broadcast_to(v, effect.shape[:-1]) for name, v in design.items()}
+        return Estimates.from_covariance(effect, covariance, self.estimates.weights, **design)
 
     def with_folds(self, effect: ArrayLike, covariance: ArrayLike) -> Self:
         """Add effects (fold, experiment, metric) and their Ω_k, metrics in the order given."""
@@ -202,7 +234,12 @@ class Archive:
 
     def take(self, experiments: ArrayLike) -> Self:
         """Keep some experiments, by position or by a mask."""
-        return replace(self, data=self.data.isel(experiment=np.asarray(experiments)))
+        kept = self.data.isel(experiment=np.asarray(experiments))
+        # Otherwise the ledger's lines about the others would make them look invalid.
+        names = ("experiment", "parent")
+        gone = np.setdiff1d(*(np.concatenate([d[n] for n in names]) for d in (self.data, kept)))
+        lines = ~np.isin(self.data["excluded_experiment"].values, gone)
+        return replace(self, data=kept.isel(exclusion=lines))
 
     def check_rankable(self) -> None:
         """Refuse an archive too small for any estimator."""
@@ -226,6 +263,23 @@ class Archive:
     @cached_property
     def _order(self) -> Array:
         return np.argsort(self.data["metric"].values != self.north_star, kind="stable")
+
+    @cached_property
+    def _design(self) -> dict[str, Any]:
+        """The fields of `Estimates` that have one value per experiment."""
+        names = ("treatment_units", "control_units", "control_share", "degrees_of_freedom")
+        treated, control, share, freedom = (
+            self.data[name].values.astype(float) if name in self.data else None for name in names
+        )
+        if treated is not None and control is not None:
+            # Sizes alone will do if units vary alike in both arms.
+            share = treated / (treated + control) if share is None else share
+            if freedom is None:
+                freedom = arms.degrees_of_freedom(treated, control, share)
+        if freedom is not None:
+            freedom = np.where(np.isnan(freedom), np.inf, freedom)
+        fields = {"parent": self.parents, "control_share": share, "degrees_of_freedom": freedom}
+        return {name: values for name, values in fields.items() if values is not None}
 
     def _matrices(self, name: str) -> Array:
         values = self.data[name].values

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from proxyrank.archive.estimates import Array
-from proxyrank.archive.ledger import Exclusion
+from proxyrank.archive.ledger import Cause, Exclusion, Fault
 from proxyrank.errors import InputError, listing
 
 # Room for rounding in a sampling-error correlation of exactly ±1.
 CORRELATION_SLACK = 1e-6
+CONSTANT = Fault("the sampling variance is zero: the metric is constant", Cause.CONSTANT)
 
 
 class CovarianceError(InputError):
@@ -45,9 +46,9 @@ class Labels:
     def cell(self, experiment: int, metric: int) -> str:
         return f"{self.metrics[metric]!r} in experiment {self.experiments[experiment]!r}"
 
-    def exclusions(self, cells: Array, reason: str) -> list[Exclusion]:
+    def exclusions(self, cells: Array, fault: Fault) -> list[Exclusion]:
         return [
-            Exclusion(self.experiments[k], self.metrics[m], reason) for k, m in np.argwhere(cells)
+            Exclusion(self.experiments[k], self.metrics[m], *fault) for k, m in np.argwhere(cells)
         ]
 
 
@@ -60,13 +61,15 @@ def usable_cells(effect: Array, variance: Array, labels: Labels) -> tuple[Array,
             "negative. Correct it, or mark the effect as missing."
         )
     usable, exclusions = measured, []
-    for reason, fault in {
-        "the effect is infinite": np.isinf(effect),
-        "the sampling variance is missing or infinite": ~np.isfinite(variance),
-        "the sampling variance is zero: the metric is constant": variance == 0,
+    for fault, cells in {
+        Fault("the effect is infinite", Cause.INFINITE): np.isinf(effect),
+        Fault("the sampling variance is missing or infinite", Cause.NO_VARIANCE): ~np.isfinite(
+            variance
+        ),
+        CONSTANT: variance == 0,
     }.items():
-        exclusions += labels.exclusions(usable & fault, reason)
-        usable = usable & ~fault
+        exclusions += labels.exclusions(usable & cells, fault)
+        usable = usable & ~cells
     return usable, exclusions
 
 
@@ -106,7 +109,7 @@ def unknown_covariances(covariance: Array, usable: Array, labels: Labels) -> lis
     if unknown.sum() == paired.sum():
         return []
     reason = "the covariance with the north star is unknown: left out of estimators that need it"
-    return labels.exclusions(unknown, reason)
+    return labels.exclusions(unknown, Fault(reason, Cause.UNKNOWN_COVARIANCE))
 
 
 def knows_every_pair(covariance: Array, usable: Array) -> bool:

@@ -45,14 +45,18 @@ class Estimates:
     north_star_covariance: Array  # (..., experiment, metric)
     covariance: Array | None = None  # (..., experiment, metric, metric), when all of Ω_k is known
     weights: Array | None = None  # (composite, metric); needs `covariance`
+    # The rest are (..., experiment), or None if the source says nothing of them.
+    degrees_of_freedom: Array | None = None  # behind each Ω_k; inf where it is taken as known
+    parent: Array | None = None  # integer codes, equal for entries that share a control
+    control_share: Array | None = None  # of the sampling variance; NaN where it is not known
 
     @classmethod
     def from_covariance(
-        cls, effect: Array, covariance: Array, weights: Array | None = None
+        cls, effect: Array, covariance: Array, weights: Array | None = None, **design: Array | None
     ) -> Self:
-        """From whole matrices Ω_k."""
+        """From whole matrices Ω_k, and any of the fields in `design`."""
         variance = np.diagonal(covariance, axis1=-2, axis2=-1)
-        return cls(effect, variance, covariance[..., 0], covariance, weights)
+        return cls(effect, variance, covariance[..., 0], covariance, weights, **design)
 
     @property
     def level(self) -> Level:
@@ -60,6 +64,17 @@ class Estimates:
         if self.covariance is not None:
             return "full"
         return "variances" if np.isnan(self.north_star_covariance[..., 1:]).all() else "pairs"
+
+    @property
+    def design(self) -> dict[str, Any]:
+        """The fields that have one value per experiment, by name, with every batch axis."""
+        fields = {
+            "degrees_of_freedom": self.degrees_of_freedom,
+            "parent": self.parent,
+            "control_share": self.control_share,
+        }
+        shape = self.effect.shape[:-1]
+        return {name: np.broadcast_to(v, shape) for name, v in fields.items() if v is not None}
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -81,7 +96,7 @@ class Estimates:
     def expanded(self) -> "Estimates":
         """The composites written out as plain metrics, without covariances between candidates."""
         if self.covariance is None or self.weights is None:
-            return Estimates(self.effect, self.variance, self.north_star_covariance)
+            return replace(self, covariance=None, weights=None)
         w = self.weights
         products = (w[:, :, None] * w[:, None, :]).reshape(len(w), -1)
         flat = self.covariance.reshape(*self.effect.shape[:-1], -1)
@@ -91,6 +106,7 @@ class Estimates:
             np.concatenate(
                 [self.north_star_covariance, _combine(self.north_star_covariance, w)], axis=-1
             ),
+            **self.design,
         )
 
     def pairs(self, *, standardized: bool = True) -> Pairs:
@@ -118,6 +134,7 @@ class Estimates:
             variance=change(self.variance),
             north_star_covariance=change(self.north_star_covariance),
             covariance=None if self.covariance is None else change(self.covariance),
+            **{name: change(values) for name, values in self.design.items()},
         )
 
 

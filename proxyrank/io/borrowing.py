@@ -1,6 +1,7 @@
 """Sampling-error correlations borrowed from elsewhere, for archives that know only variances."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -35,13 +36,13 @@ def borrow_correlation(
         )
     metrics = archive.data["metric"].values.tolist()
     variance = archive.data["variance"].values
-    flipped = np.isin(metrics, archive.settings.get("lower_is_better", []))
+    flipped = np.isin(metrics, archive.settings.lower_is_better or ())
     sd = np.where(flipped, -1, 1) * np.sqrt(variance)
     source = "borrowed correlations"
     if isinstance(correlation, int | float):
         source = f"an assumed correlation of {correlation:g}"
         correlation = dict.fromkeys(archive.candidates, correlation)
-    settings = archive.settings | {"covariance_source": source}
+    settings = replace(archive.settings, covariance_source=source)
 
     if isinstance(correlation, Mapping | pd.Series):
         given = dict(correlation) | {archive.north_star: 1}

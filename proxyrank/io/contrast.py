@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from proxyrank.archive import Array
+from proxyrank.archive.arms import POOL_BELOW
 
 MIN_UNITS = 4  # an arm with fewer is left out
-POOL_BELOW = 30  # an arm with fewer cannot estimate its own variance well enough to call it known
 MIN_BASELINE = 5  # standard errors between zero and the control mean of a relative lift
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from proxyrank.archive import Archive, Exclusion
+from proxyrank.archive import Archive
 from proxyrank.errors import InputError, listing
 from proxyrank.io.naming import find_name
 from proxyrank.storage import StrPath
@@ -46,7 +46,7 @@ def rebuilt(archive: Archive, **changes: Any) -> Archive:
         "metrics": archive.data["metric"].values.tolist(),
         "north_star": archive.north_star,
         "experiments": archive.experiments,
-        "exclusions": map(Exclusion._make, archive.exclusions.to_numpy()),
+        "exclusions": archive.ledger,
         "settings": archive.settings,
     }
     data = Archive.from_arrays(**arguments | changes).data.drop_vars("parent")

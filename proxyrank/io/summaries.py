@@ -81,7 +81,7 @@ def read_archive(
         rows = arm_means.with_effects(rows, north_star, relative)
     metrics = list(dict.fromkeys([north_star, *rows["metric"].unique()]))
     signs = entries.directions(metrics, lower_is_better, name)
-    settings = {"relative": relative, "snapshot": snapshot}
+    settings = {"relative": relative if "mean" in rows else None, "snapshot": snapshot}
     return _assemble(rows, metrics, signs, ledger, settings)
 
 

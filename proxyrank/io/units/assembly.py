@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from proxyrank.archive import Archive, Array, Exclusion
+from proxyrank.archive import Archive, Array, Cause, Exclusion
 from proxyrank.archive.checks import CORRELATION_SLACK
 from proxyrank.errors import InputError
 from proxyrank.io import entries
@@ -116,13 +116,15 @@ def _comparisons(
     for experiment, keys in groupby(sizes.index, itemgetter(0)):
         arms = [arm for _, arm in keys]
         if control not in arms:
-            ledger.append(Exclusion(experiment, "", f"there is no control arm {control!r}"))
+            ledger.append(
+                Exclusion(experiment, "", f"there is no control arm {control!r}", Cause.MISSING_ARM)
+            )
         elif len(arms) == 1:
-            ledger.append(Exclusion(experiment, "", "there is no treatment arm"))
+            ledger.append(Exclusion(experiment, "", "there is no treatment arm", Cause.MISSING_ARM))
         elif ratio_p[experiment] < integrity.THRESHOLD:
             split = ", ".join(f"{arm}: {sizes[experiment, arm]:.0f}" for arm in arms)
             reason = f"sample-ratio mismatch, p = {ratio_p[experiment]:.1g} ({split})"
-            ledger.append(Exclusion(experiment, "", reason))
+            ledger.append(Exclusion(experiment, "", reason, Cause.SAMPLE_RATIO))
         else:
             pairs += [(experiment, arm) for arm in arms if arm != control]
     return pairs, ledger

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from proxyrank.archive import Exclusion
+from proxyrank.archive import Cause, Exclusion
 from proxyrank.errors import InputError
 from proxyrank.io import cells, entries
 from proxyrank.io.units.rows import Rows
@@ -64,7 +64,12 @@ class Tally:
 
     def exclusions(self) -> list[Exclusion]:
         return [
-            Exclusion(name, "", f"rows that name no {'arm' if name else 'experiment'}: {count:,}")
+            Exclusion(
+                name,
+                "",
+                f"rows that name no {'arm' if name else 'experiment'}: {count:,}",
+                Cause.UNASSIGNED_ROWS,
+            )
             for name, count in sorted(self.unassigned.items())
         ]
 

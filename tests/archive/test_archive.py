@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy import stats
 
 import proxyrank as pr
 from proxyrank import storage
@@ -119,7 +120,7 @@ def test_round_trip(arrays, tmp_path, excluded):
 
 def test_a_later_format_is_refused(arrays, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setitem(storage.FORMAT_VERSIONS, "archive", 2)
+        patch.setitem(storage.FORMAT_VERSIONS, "archive", storage.FORMAT_VERSIONS["archive"] + 1)
         build(*arrays).save(tmp_path / "a.nc")
     with pytest.raises(ValueError, match="Upgrade"):
         pr.Archive.load(tmp_path / "a.nc")
@@ -132,3 +133,16 @@ def test_a_failed_save_keeps_the_earlier_file(arrays, tmp_path):
         pr.Archive(archive.data.assign_attrs(bad={})).save(tmp_path / "a.nc")
     assert [p.name for p in tmp_path.iterdir()] == ["a.nc"]
     assert pr.Archive.load(tmp_path / "a.nc").candidates == archive.candidates
+
+
+def test_the_design_follows_its_experiments(arrays):
+    sizes = {"treatment_units": [5, 100, 100, 40, 40, 40], "control_units": [7, 300, 300, 9, 9, 9]}
+    archive = build(*arrays, attributes=sizes | {"parent": list("abbccd")})
+    welch = stats.ttest_ind(
+        *(stats.zscore(np.arange(n), ddof=1) for n in (100, 300)), equal_var=False
+    )
+    taken = archive.estimates.take(np.array([[0, 1], [5, 2]]))
+    np.testing.assert_allclose(taken.degrees_of_freedom, [[10, welch.df], [47, welch.df]])
+    assert taken[1].expanded.parent.tolist() == [3, 1]
+    assert taken[0].control_share == pytest.approx([5 / 12, 1 / 4])
+    assert build(*arrays).estimates.degrees_of_freedom is None
