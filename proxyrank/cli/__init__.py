@@ -5,28 +5,35 @@ from typing import Any
 
 import click
 
+from proxyrank.cli.config import config_option
+from proxyrank.cli.printing import note
+from proxyrank.cli.stopping import stopping_cleanly
 from proxyrank.errors import InputError
 
-# Each is the `command` of the module of that name, in the order that a user meets them.
-COMMANDS = (
-    "demo",
-    "summarize",
-    "rank",
-    "sweep",
-    "diagnose",
-    "report",
-    "choose",
-    "predict",
-    "simulate",
-    "variance",
-)
+# Each is the `command` of the module of that name, under the user's job that it serves.
+JOBS = {
+    "Get started": ("demo", "summarize"),
+    "Find the best proxy": ("rank", "diagnose", "sweep", "report"),
+    "Decide with it": ("choose", "predict"),
+    "Plan and study": ("simulate", "variance"),
+}
+COMMANDS = tuple(name for names in JOBS.values() for name in names)
 
 
 class Commands(click.Group):
-    """Keeps the commands in order, and prints bad input without a traceback."""
+    """Lists the commands by job, and prints bad input without a traceback."""
 
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        with stopping_cleanly():
+            return super().__call__(*arguments, **options)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for job, names in JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl(
+                    [(n.ljust(width), self.commands[n].get_short_help_str(80)) for n in names]
+                )
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -34,13 +41,20 @@ class Commands(click.Group):
         except BrokenPipeError:
             raise  # as from `| head`, which click ends quietly
         except (InputError, OSError) as error:
-            click.echo(f"Error: {error}", err=True)
+            note(f"Error: {error}")
             ctx.exit(2)
+
+
+def _command(name: str) -> click.Command:
+    command = import_module(f"{__name__}.{name}").command
+    command.params.append(config_option())
+    return command
 
 
 @click.group(
     cls=Commands,
-    commands={name: import_module(f"{__name__}.{name}").command for name in COMMANDS},
+    commands={name: _command(name) for name in COMMANDS},
+    params=[config_option()],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="proxyrank")

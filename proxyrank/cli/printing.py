@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from proxyrank.cli.escaping import csv_cell, printable
+from proxyrank.report import marks
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -29,12 +32,21 @@ def formats_option(*formats: str) -> Any:
 format_option = formats_option("table", "csv", "json")
 
 
+def mark_lower_is_better(names: Iterable[str]) -> None:
+    """Mark these metrics in every table, plot and document until the command ends."""
+    click.get_current_context().with_resource(marks.marking(names))
+
+
 def note(text: str) -> None:
-    click.echo(text, err=True)
+    click.echo(printable(text), err=True)
+
+
+def print_line(text: str = "") -> None:
+    click.echo(printable(text))
 
 
 def print_paragraph(sentences: Iterable[str], bullet: str = "") -> None:
-    if text := " ".join(sentences):
+    if text := printable(" ".join(sentences)):
         width = min(TEXT_WIDTH, _width())
         indents: Any = {"initial_indent": bullet, "subsequent_indent": " " * len(bullet)}
         click.echo(textwrap.fill(text, width, break_on_hyphens=False, **indents))
@@ -42,10 +54,13 @@ def print_paragraph(sentences: Iterable[str], bullet: str = "") -> None:
 
 def print_frame(frame: "pd.DataFrame", output_format: str, title: str | None = None) -> None:
     """Print the frame's columns, without its index."""
+    if output_format != "table" and (lower := marks.marked_names()):
+        for column in frame.columns.intersection(["candidate", "metric"])[:1]:
+            frame = frame.assign(lower_is_better=frame[column].isin(lower))
     if output_format == "json":
         print_json(frame.to_dict("records"))
     elif output_format == "csv":
-        inert = frame.map(_as_text).rename(columns=_as_text)
+        inert = frame.map(csv_cell).rename(columns=csv_cell)
         click.echo(inert.to_csv(index=False, lineterminator="\n"), nl=False)
     else:
         from proxyrank.cli.text_tables import print_table
@@ -55,16 +70,12 @@ def print_frame(frame: "pd.DataFrame", output_format: str, title: str | None = N
 
 def print_json(document: Any) -> None:
     """Print strict JSON, in which an undefined number is null."""
+    if isinstance(document, dict) and (lower := marks.marked_names()):
+        document = {**document, "lower_is_better": lower}
     loose = json.dumps(document, default=lambda value: value.tolist())
     strict = json.loads(loose, parse_constant=lambda _: None)
-    click.echo(json.dumps(strict, indent=2, ensure_ascii=False))
+    print_line(json.dumps(strict, indent=2, ensure_ascii=False))
 
 
 def _width() -> int:
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else 200
-
-
-def _as_text(cell: Any) -> Any:
-    """Keep a spreadsheet from running a name as a formula."""
-    formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{cell}" if formula else cell

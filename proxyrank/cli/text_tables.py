@@ -6,6 +6,7 @@ from rich.cells import cell_len
 from rich.console import Console, JustifyMethod
 from rich.table import Table
 
+from proxyrank.cli.escaping import printable
 from proxyrank.report.wording import cell_text
 
 GAP = 2
@@ -14,15 +15,15 @@ GAP = 2
 def print_table(frame: pd.DataFrame, title: str | None, width: int) -> None:
     """Columns that do not fit go on in a table below, beside the same row labels."""
     console = Console(markup=False, emoji=False, highlight=False, width=width)
-    names = [str(name) for name in frame.columns]
-    cells = [[cell_text(cell) for cell in column] for _, column in frame.items()]
+    names = [printable(cell_text(str(name))) for name in frame.columns]
+    cells = [[printable(cell_text(cell)) for cell in column] for _, column in frame.items()]
     # Headers break between words. Only a sentence or a very long name breaks in a cell.
     least = [
         min(max(map(cell_len, [*name.split(), *column, ""])), width // 2)
         for name, column in zip(names, cells, strict=True)
     ]
     label = names.index("candidate") if "candidate" in names else 0
-    console.print(f"\n{title}" if title else "")
+    console.print(printable(f"\n{title}") if title else "")
     for part in _parts(least, label, width):
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
         spare = max(width + GAP - sum(least[i] + GAP for i in part), 0)

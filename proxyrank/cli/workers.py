@@ -1,22 +1,44 @@
 """The processes that share a simulation study."""
 
+import os
 import signal
+from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
-from multiprocessing import get_context
+from contextlib import contextmanager
+from multiprocessing import active_children, get_context, parent_process
+from threading import Thread
 
 from threadpoolctl import threadpool_limits
 
 
-def executor(workers: int | None) -> AbstractContextManager[Executor | None]:
+@contextmanager
+def executor(workers: int | None) -> Iterator[Executor | None]:
+    """Workers that never outlive the command, however it ends."""
     if workers == 1:
-        return nullcontext()
+        yield None
+        return
+    others = set(active_children())
     # JAX's threads do not survive a fork.
-    return ProcessPoolExecutor(workers, get_context("spawn"), _start_worker)
+    with ProcessPoolExecutor(workers, get_context("spawn"), _start_worker) as pool:
+        try:
+            yield pool
+        except BaseException:
+            for worker in set(active_children()) - others:  # or the pool waits for their cells
+                worker.terminate()
+            raise
 
 
 def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent saves the study, then stops them
+    Thread(target=_exit_with_parent, daemon=True).start()
+
     import proxyrank.sim.cells  # noqa: F401  # loads the libraries whose threads are to be limited
 
     threadpool_limits(1)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent saves the study, then stops them
+
+
+def _exit_with_parent() -> None:
+    """A parent that is killed outright cannot stop its workers."""
+    if parent := parent_process():
+        parent.join()
+        os._exit(1)

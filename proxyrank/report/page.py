@@ -15,6 +15,7 @@ from proxyrank.progress import progress_bar
 from proxyrank.report import tables, wording
 from proxyrank.report.blocks import Block
 from proxyrank.report.case import Case
+from proxyrank.report.marks import mark, marking
 from proxyrank.report.sections import SECTIONS, Section
 
 
@@ -40,13 +41,14 @@ def write_report(
     """
     if posterior is not None and fitting:
         raise InputError(f"`{min(fitting)}` cannot change a fitted posterior. Give one of the two.")
-    with storage.atomic(path) as scratch:
+    with storage.atomic(path) as scratch, marking(archive.settings.get("lower_is_better", [])):
         if posterior is None:
             posterior = models.fit(archive, log_likelihood=True, predictive=True, **fitting)
         case = Case(archive, posterior, top)
         loader = jinja2.PackageLoader(__package__)
         environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
         environment.filters["prose"] = _prose
+        environment.filters["marked"] = lambda name: f"{name}{mark(name)}"
         page = environment.get_template("page.html").render(
             titles=list(sections), sections=_worked_out(sections, case), **_first_screen(case)
         )

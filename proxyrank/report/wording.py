@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 
 from proxyrank.errors import listing
+from proxyrank.report.marks import mark
 
 # The probability at which a candidate, or a group, is called the best or said to hold it.
 SURE = 0.9
@@ -14,7 +15,7 @@ CLEAR_LEAD = 1.5
 def cell_text(cell: object) -> str:
     """A table's cell, as people read it."""
     if not isinstance(cell, float):
-        return str(cell)
+        return f"{cell}{mark(cell)}"
     if np.isnan(cell):
         return "undefined"
     return f"{cell:.3f}" if cell == 0 or 1e-3 <= abs(cell) < 1e6 else f"{cell:.2e}"

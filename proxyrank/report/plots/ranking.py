@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from proxyrank import ranking as ranks
+from proxyrank.report.marks import marking
 from proxyrank.report.plots.style import (
     BLUE,
     COLOURS,
@@ -75,7 +76,8 @@ def forest(ranking: xr.Dataset, beside: xr.DataArray | None = None, most: int = 
 def _rows(ranking: xr.Dataset, names: list[str]) -> tuple[Figure, Axes]:
     picture = figure(7, 1.7 + 0.2 * len(names))
     axes = picture.subplots()
-    axes.set_yticks(range(len(names)), labels(names), fontsize=9)
+    with marking(ranking.attrs.get("lower_is_better", [])):
+        axes.set_yticks(range(len(names)), labels(names), fontsize=9)
     axes.set_ylim(len(names) - 0.5, -0.5)
     count = int(ranking["score"].count())
     remarks = {

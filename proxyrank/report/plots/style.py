@@ -9,6 +9,8 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
+from proxyrank.report.marks import mark
+
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
 PURPLE, SKY, GREY, INK = "#CC79A7", "#56B4E9", "#8A8F98", "#1F2328"
@@ -49,7 +51,11 @@ def figure(width: float = 7, height: float = 4) -> Figure:
 
 def short(name: object, most: int = 32) -> str:
     """A user's name as a label: cut in the middle if long, and never read as mathematics."""
-    text = "".join(c if c.isprintable() else " " for c in str(name))
+    return _cut(str(name), most) + mark(name)
+
+
+def _cut(name: str, most: int) -> str:
+    text = "".join(c if c.isprintable() else " " for c in name)
     if len(text) > most:
         text = f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
     return text.replace("$", r"\$")
@@ -57,12 +63,12 @@ def short(name: object, most: int = 32) -> str:
 
 def labels(names: Iterable[object], most: int = 32) -> list[str]:
     """`short` for names shown together. If it makes two alike, what all share goes first."""
-    texts = [str(name) for name in names]
-    if len({short(text, most) for text in texts}) < len(set(texts)):
+    texts = given = [str(name) for name in names]
+    if len({_cut(text, most) for text in texts}) < len(set(texts)):
         head = _shared(texts)
         tail = _shared([text[head:][::-1] for text in texts])
         texts = ["…" * (head > 0) + t[head : len(t) - tail] + "…" * (tail > 0) for t in texts]
-    return [short(text, most) for text in texts]
+    return [_cut(text, most) + mark(name) for text, name in zip(texts, given, strict=True)]
 
 
 def _shared(texts: list[str]) -> int:
