@@ -13,7 +13,7 @@ import xarray as xr
 
 from proxyrank.errors import InputError
 
-FORMAT_VERSIONS = {"archive": 2, "posterior": 1, "study": 1, "proxy": 1, "design": 1}
+FORMAT_VERSIONS = {"archive": 2, "posterior": 1, "study": 1, "proxy": 2, "design": 1}
 
 StrPath = str | os.PathLike[str]
 

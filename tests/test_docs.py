@@ -38,7 +38,9 @@ def test_the_tutorial(tmp_path, monkeypatch):
             result = CliRunner().invoke(main, words, catch_exceptions=False)
             assert result.exit_code == 0, result.stderr
             printed[words[0]] = " ".join(result.output.split())
-    assert re.search("1 orders .* 2 complaints .* 3 visits .* 4 clicks", printed["rank"])
+    assert re.search(
+        r"1 orders .* 2 complaints \(lower is better\) .* 3 visits .* 4 clicks", printed["rank"]
+    )
     assert "points away from the good proxies" in printed["diagnose"]
     assert re.search(r"earned more than: [^.]*incumbent positive", printed["choose"])
     assert re.findall(r"% (ship|hold)", printed["predict"]) == ["hold", "ship", "hold"]

@@ -44,7 +44,7 @@ def test_proxy(archive):
     proxy = pr.decisions.Proxy.load(STORED / "proxy.json")
     assert proxy.weights.to_dict() == pytest.approx({"orders": 0.334969, "visits": 0.221962}, 1e-5)
     with pytest.warns(pr.decisions.ProxyWarning, match="Used to choose this proxy"):
-        first = proxy.predict(archive.take([0])).to_pandas().iloc[0]
+        first = proxy.predict(archive.take([0]), use_north_star=True).to_pandas().iloc[0]
     assert first[["mean", "lower", "upper"]].tolist() == pytest.approx(
         [-0.1209, -0.2638, 0.0210], abs=1e-3
     )

@@ -14,7 +14,7 @@ from proxyrank.errors import InputError
 JOBS = {
     "Get started": ("demo", "summarize"),
     "Find the best proxy": ("rank", "diagnose", "sweep", "report"),
-    "Decide with it": ("choose", "predict"),
+    "Decide with it": ("choose", "predict", "check"),
     "Plan and study": ("simulate", "variance"),
 }
 COMMANDS = tuple(name for names in JOBS.values() for name in names)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from proxyrank.cli.parsing import Command, assignments, names, repeated, together
-from proxyrank.cli.printing import note
+from proxyrank.cli.printing import mark_lower_is_better, note
 from proxyrank.errors import listing
 
 if TYPE_CHECKING:
@@ -73,6 +73,7 @@ def archive_options(command: Command, required: bool = True, **fixed: Any) -> Co
         loaded = io.read_archive(archive, **reading, **fixed)
         if borrow_correlation is not None:
             loaded = io.borrow_correlation(loaded, _number_or_path(borrow_correlation))
+        mark_lower_is_better(loaded.settings.lower_is_better or ())
         note_exclusions(loaded)
         if fixed.get("need_north_star", True):
             _note_unpaired(loaded)

@@ -5,7 +5,8 @@ its payoff is read on other units than its decision.
 """
 
 import warnings
-from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,9 @@ import xarray as xr
 
 from proxyrank.archive import Archive, Array
 from proxyrank.decisions.choice import choose
+from proxyrank.decisions.failures import dates
 from proxyrank.decisions.folds import Fold, leave_each_fold_out
+from proxyrank.decisions.guardrails import worst_harm
 from proxyrank.decisions.proxy import Proxy, ProxyWarning
 from proxyrank.decisions.readings import Readings
 from proxyrank.decisions.thresholds import ShipRule
@@ -26,7 +29,8 @@ from proxyrank.io.naming import find_name
 from proxyrank.progress import progress_bar
 from proxyrank.scoring import BASELINE, score_estimates
 
-PROXY_RULES = ["prediction", "prediction with north star", "composite above threshold"]
+FIXED_RULE = "composite above threshold"
+PROXY_RULES = ["prediction", "prediction with north star", FIXED_RULE]
 INCUMBENT_RULES = ["incumbent positive", "incumbent significant"]
 RULES = [
     *PROXY_RULES,
@@ -35,7 +39,12 @@ RULES = [
     "north star significant",
     "shipping everything",
 ]
+NORTH_STAR_RULES = ["prediction with north star", "north star above cost", "north star significant"]
 RESAMPLES = 2000
+# Forward in time, a new proxy is chosen when these shares of the experiments have ended.
+FORWARD_CUTS = [0.4, 0.6, 0.8]
+
+Split = tuple[Array, Array]  # masks of the experiments that choose a proxy, and that it judges
 
 # If experiment i helps to choose the rule that judges j, then j helps to choose i's. Their gains
 # covary, which resampling with the fits held fixed misses. Over pairs, that at most doubles the
@@ -47,66 +56,103 @@ def backtest(
     archive: Archive,
     *,
     incumbent: str | None = None,
-    cost: float = 0.0,
-    probability: float | None = None,
-    candidates: Sequence[str] | None = None,
-    nonnegative: bool = False,
     splits: int = 10,
+    forward: bool = False,
     seed: int = 0,
+    **options: Any,
 ) -> xr.Dataset:
     """Replay the archive under `choose`'s ship rules, and under the usual alternatives.
 
     Args:
         incumbent: The proxy in use today. By default, each split's leader under `ols_r`.
-        cost, probability: As for `choose`. Every launch is charged the cost.
-        candidates, nonnegative: As for `choose`, which is run afresh in each split.
         splits: The groups of experiments. Each is judged by what the others chose.
+        forward: Judge the later experiments instead, period by period, by what earlier ones chose.
+        options: For `choose`, which is run afresh in each split: `**proxy.options` judges a
+            proxy's own rule. Every launch is charged the `cost`.
 
     Returns:
         By `rule`: the number of `ships`; the north star's `total_return`, net of costs; the
-        `gain_per_ship`; and the `gap` in total return to the `prediction` rule. The last three
-        have 90% intervals over experiments, `…_lower` and `…_upper`. `attrs["notes"]` says how
-        to read them.
+        `gain_per_ship`; the `gap` in total return to the `prediction` rule; and the `fixed_gap`,
+        to the rule of fixed weights and threshold. The last four have 90% intervals over
+        experiments, `…_lower` and `…_upper`. `attrs["notes"]` says how to read them.
     """
-    rule = ShipRule(cost, probability).check()
+    rule = ShipRule(options.get("cost", 0.0), options.get("probability")).check()
     need_count("splits", splits, 2)
     need_covariances(archive)
     if incumbent is not None:
         incumbent = find_name(incumbent, archive.candidates, "candidate", "the archive")
     rng = np.random.default_rng(need_seed(seed))
     folds = leave_each_fold_out(archive, rng)
-    payoff = np.array([fold.payoff for fold in folds]) - cost
-    judged = np.isfinite(payoff).all(0)
-    parents = pd.factorize(archive.parents[judged])[0]
-    if (count := len(set(parents))) < MIN_PARENTS:
+    payoff = np.array([fold.payoff for fold in folds]) - rule.cost
+    paid = np.isfinite(payoff).all(0)
+    if (count := len(set(archive.parents[paid]))) < MIN_PARENTS:
         raise CannotRun(f"a backtest takes {MIN_PARENTS} experiments, and the archive has {count}.")
-    splits = min(splits, count)
-    group = pd.Series((rng.permutation(count) % splits)[parents]).groupby(archive.parents[judged])
-    split_of = group.first().reindex(archive.parents).to_numpy()
+    plan = _periods(archive, paid) if forward else _groups(archive, paid, min(splits, count), rng)
+    # A decision sees only some of the units, so its rule is the one for a test that much smaller.
+    options["size"] = options.get("size", 1.0) * (1 - 1 / len(folds))
 
     margins, unresolved = np.full((len(RULES), *payoff.shape), np.nan), 0
-    for split in progress_bar(range(splits), label="Backtesting"):
-        past, held = archive.take(split_of != split), np.flatnonzero(split_of == split)
+    for choosing, held in progress_bar(plan, label="Backtesting"):
+        past = archive.take(choosing)
         with warnings.catch_warnings(action="ignore", category=ProxyWarning):
-            size = 1 - 1 / len(folds)
-            proxy = choose(
-                past, candidates=candidates, size=size, nonnegative=nonnegative, seed=seed
-            )
+            proxy = choose(past, seed=seed, **options)
         unresolved += not proxy.established
         rival = incumbent or _leader(past)
-        margins[:, :, held] = _margins(archive, folds, held, proxy, rival, rule)
+        margins[:, :, held] = _margins(archive, folds, np.flatnonzero(held), proxy, rival)
 
+    judged = paid & np.any([held for _, held in plan], axis=0)
+    parents = pd.factorize(archive.parents[judged])[0]
     ships = _one_arm_each(margins[..., judged], parents)
     fitted = np.isin(RULES, PROXY_RULES + ([] if incumbent else INCUMBENT_RULES))
     result = _returns(ships.mean(1), (ships * payoff[:, judged]).mean(1), fitted, parents, rng)
-    notes = _notes(archive, len(folds), incumbent, int((~judged).sum()))
+    notes = _notes(archive, len(folds), incumbent, int((~paid).sum()))
     if unresolved:
         notes.append(
-            f"In {unresolved} of {splits} splits the proxy was not established. There the "
-            "prediction is followed all the same, and the threshold rule ships nothing."
+            f"In {unresolved} of {len(plan)} splits the proxy was not established. Its rules are "
+            "followed there all the same."
         )
-    facts = {"experiments": count, "splits": splits, "cost": cost, "north_star": archive.north_star}
-    return result.assign_attrs(facts, notes=notes)
+    facts = {"experiments": len(set(parents)), "splits": len(plan), "cost": rule.cost}
+    order = "forward" if forward else "random"
+    return result.assign_attrs(facts, north_star=archive.north_star, order=order, notes=notes)
+
+
+class Standing(NamedTuple):
+    """How the rule of fixed weights and threshold did in a backtest."""
+
+    place: int  # among all the rules, by total return
+    beaten_by: list[str]  # beyond chance, of the rules that need no north star
+    does_badly: bool  # it is so beaten, or earned nothing, or came in the lower half
+
+
+def standing(backtest: xr.Dataset) -> Standing:
+    table = backtest.to_dataframe()
+    total = table["total_return"][FIXED_RULE]
+    place = 1 + int((table["total_return"] > total).sum())
+    beaten_by = table.index[table["fixed_gap_lower"] > 0].difference(NORTH_STAR_RULES).tolist()
+    return Standing(place, beaten_by, bool(beaten_by or total <= 0 or place > len(table) / 2))
+
+
+def _groups(archive: Archive, paid: Array, splits: int, rng: np.random.Generator) -> list[Split]:
+    parents = pd.unique(archive.parents[paid])
+    split_of = pd.Series(rng.permutation(len(parents)) % splits, parents).reindex(archive.parents)
+    return [(split_of.to_numpy() != i, split_of.to_numpy() == i) for i in range(splits)]
+
+
+def _periods(archive: Archive, paid: Array) -> list[Split]:
+    """Experiments of one day stay together, and so do the arms of one test."""
+    days = pd.Series(dates(archive)).groupby(archive.parents).transform("min")
+    tests = days[paid].groupby(archive.parents[paid]).first().dropna()
+    cuts = tests.quantile(FORWARD_CUTS, interpolation="higher").dropna().unique()
+    cuts = [cut for cut in cuts if (tests < cut).sum() >= MIN_PARENTS]
+    if not cuts:
+        raise CannotRun(
+            f"a backtest forward in time takes {MIN_PARENTS} dated experiments, and later ones to "
+            "judge. Add a `date` column."
+        )
+    return [
+        ((days < start).to_numpy(), ((days >= start) & ~(days >= end)).to_numpy())
+        for start, end in pairwise([*cuts, pd.NaT])
+    ]
 
 
 def _leader(archive: Archive) -> str:
@@ -114,21 +160,28 @@ def _leader(archive: Archive) -> str:
     return archive.candidates[np.nan_to_num(scores, nan=-np.inf).argmax()]
 
 
-def _margins(
-    archive: Archive, folds: list[Fold], held: Array, proxy: Proxy, rival: str, rule: ShipRule
-) -> Array:
+def _margins(archive: Archive, folds: list[Fold], held: Array, proxy: Proxy, rival: str) -> Array:
     """By how much each of the `RULES` would ship, (rule, fold, experiment)."""
-    threshold, found = proxy.threshold(*rule).value, []
+    rule, found = proxy.rule(), []
+    threshold = proxy.threshold_regardless(rule).value
+    failing = np.zeros(len(held), bool)
+    for failure in proxy.failures:
+        failing |= (failure.covers(archive) | failure.may_cover(archive))[held]
     for fold in folds:
         rest = fold.rest.take(held)
         readings = Readings.of(archive, [archive.north_star, *proxy.metrics], rest)
         usual = Readings.of(archive, [archive.north_star, rival], rest)
         (y, x), (y_sd, x_sd) = usual.effect.T, usual.sd.T
+        harm = worst_harm(Readings.of(archive, [archive.north_star, *proxy.guardrails], rest))
+        allowed = (harm <= list(proxy.guardrails.values())).all(1) & ~failing
+        own = [
+            rule.margin(proxy.effect(readings.without_north_star())),
+            rule.margin(proxy.effect(readings)),
+            proxy.composite(readings).effect[:, 1] - (np.inf if threshold is None else threshold),
+        ]
         found.append(
             [
-                rule.margin(proxy.effect(readings.without_north_star())),
-                rule.margin(proxy.effect(readings)),
-                proxy.composite(readings) - (np.inf if threshold is None else threshold),
+                *np.where(allowed, own, np.nan),
                 x,
                 x / x_sd - CRITICAL_Z,
                 y - rule.cost,
@@ -155,12 +208,14 @@ def _returns(
     def totals(counts: Array) -> dict[str, Array]:
         total, launches = counts @ gains.T, counts @ ships.T
         per_ship = total / np.where(launches > 0, launches, np.nan)
-        return {"total_return": total, "gain_per_ship": per_ship, "gap": total - total[..., :1]}
+        fixed = total[..., [RULES.index(FIXED_RULE)]]
+        gaps = {"gap": total - total[..., :1], "fixed_gap": total - fixed}
+        return {"total_return": total, "gain_per_ship": per_ship, **gaps}
 
     columns = {"ships": ships.sum(1)}
     resampled = totals(resampling.bootstrap(parents, RESAMPLES, rng))
     for name, value in totals(np.ones(len(parents))).items():
-        widening = np.where(fitted | (name == "gap"), WIDENING, 1)
+        widening = np.where(fitted | (name in ("gap", "fixed_gap")), WIDENING, 1)
         lower, upper = value + widening * (resampling.quantiles(resampled[name]) - value)
         columns |= {name: value, f"{name}_lower": lower, f"{name}_upper": upper}
     return xr.Dataset({name: ("rule", values) for name, values in columns.items()}, {"rule": RULES})

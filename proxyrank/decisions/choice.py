@@ -2,19 +2,28 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from proxyrank.archive import Archive
+from proxyrank.decisions import failures as failing
+from proxyrank.decisions import selection
 from proxyrank.decisions import weights as weighting
+from proxyrank.decisions.drift import UsualMovement
 from proxyrank.decisions.effect_model import EffectModel
-from proxyrank.decisions.experience import Experience
-from proxyrank.decisions.ingredients import gather_ingredients
+from proxyrank.decisions.guardrails import Guardrails, checked
+from proxyrank.decisions.ingredients import Ingredients, gather_ingredients
+from proxyrank.decisions.matching import signs
 from proxyrank.decisions.prediction import distance
 from proxyrank.decisions.proxy import Proxy, ProxyWarning
+from proxyrank.decisions.readings import Readings
+from proxyrank.decisions.residuals import Residuals
 from proxyrank.decisions.thresholds import ShipRule
+from proxyrank.decisions.training_range import TrainingRange, fingerprints
 from proxyrank.diagnostics.needs import CannotRun
-from proxyrank.errors import listing
+from proxyrank.errors import InputError, listing
 
 
 def choose(
@@ -23,8 +32,10 @@ def choose(
     candidates: Sequence[str] | None = None,
     size: float = 1.0,
     nonnegative: bool = False,
+    max_metrics: int | None = None,
     cost: float = 0.0,
     probability: float | None = None,
+    guardrails: Guardrails | None = None,
     seed: int = 0,
 ) -> Proxy:
     """The proxy whose reading in a new test best tracks that test's true north-star effect.
@@ -33,53 +44,137 @@ def choose(
     best single candidate if not. If the archive cannot rank its candidates, or the proxy's quality
     could be zero, it is not `established`: it warns, and has no threshold and no decisions.
 
+    If it fails in an area or a period, it is chosen again from the other experiments, and keeps
+    those `failures` so as to decide nothing there.
+
     Args:
         archive: Past experiments.
         candidates: Use only these. All the others still inform the model.
         size: The units in a new test, as a multiple of those in the archive's median test.
-        nonnegative: Give no metric a negative weight.
-        cost: The north-star effect that a launch must exceed to pay. The proxy keeps it.
-        probability: How sure of that to be. By default the expected effect must exceed it.
+        nonnegative: Weigh no metric against its direction, in the composite or in `predict`.
+        max_metrics: Use at most this many.
+        cost: The north star's gain that a launch must exceed to pay. The proxy keeps it.
+        probability: How sure of that to be. By default the expected gain must exceed it.
+        guardrails: For some metrics, the largest harm to accept. The proxy keeps them.
         seed: Fixes the posterior draws.
     """
     ShipRule(cost, probability).check()
-    parts = gather_ingredients(archive, candidates, size, nonnegative, seed)
-    weight = weighting.best_weights(parts.sigma.mean(0), parts.omega, nonnegative=nonnegative)
-    if not weight.any():
-        raise CannotRun(
-            f"none of {listing(parts.metrics)} moves with {archive.north_star!r}, so no weight can "
-            "be positive. Allow negative weights, or declare the metrics where lower is better."
-        )
-    model = EffectModel.of(parts.draws).through(parts.mixing)
-    readings = parts.readings
-    values = np.where(readings.seen[:, 1:], readings.effect[:, 1:], model.mean) @ weight
-    proxy = Proxy(
-        north_star=archive.north_star,
-        metrics=parts.metrics,
-        can_rank=parts.draws.verdict["can_rank"],
-        reason=parts.draws.verdict["reason"],
-        size=float(size),
-        cost=float(cost),
-        probability=None if probability is None else float(probability),
-        weight=weight,
-        quality=parts.quality(weight),
-        span=np.array([values.min(), values.max()]),
-        standard_error=parts.sd[1:],
-        error_correlation=parts.correlation,
-        knows_errors=bool(np.isfinite(readings.correlation[:, 0, 1:]).any()),
-        model=model,
-        experience=Experience.of(readings, distance(model, readings, parts.correlation)),
-        recipes={
-            name: _recipe(archive, name) for name in parts.metrics if name in archive.composites
-        },
-        lower_is_better=archive.settings.get("lower_is_better", []),
-        relative=archive.settings.get("relative"),
-    )
+    if max_metrics is not None and not (max_metrics >= 1 and max_metrics % 1 == 0):
+        raise InputError(f"max_metrics is {max_metrics}. Give a whole number, at least 1.")
+    named = [candidates] if isinstance(candidates, str) else candidates
+    options = {
+        "candidates": None if named is None else list(named),
+        "size": float(size),
+        "nonnegative": bool(nonnegative),
+        "max_metrics": None if max_metrics is None else int(max_metrics),
+        "cost": float(cost),
+        "probability": None if probability is None else float(probability),
+        "guardrails": checked(guardrails, archive),
+    }
+    proxy = _fitted(archive, options, seed)
+    if proxy.established:
+        proxy = _without_failures(proxy, archive, seed)
     if proxy.caveat:
         warnings.warn(proxy.caveat, ProxyWarning, stacklevel=2)
     return proxy
 
 
+def _fitted(archive: Archive, options: dict[str, Any], seed: int) -> Proxy:
+    nonnegative = options["nonnegative"]
+    parts = gather_ingredients(archive, options["candidates"], options["size"], nonnegative, seed)
+    parts, steps = _selected(parts, options["max_metrics"], nonnegative)
+    if not steps:
+        raise CannotRun(
+            f"none of {listing(parts.metrics)} moves with {archive.north_star!r}, so no weight can "
+            "be positive. Allow negative weights, or declare the metrics where lower is better."
+        )
+    sigma = parts.sigma.mean(0)
+    weight = weighting.best_weights(sigma, parts.omega, nonnegative=nonnegative)
+    model = EffectModel.of(parts.draws).through(parts.mixing)
+    readings = parts.readings
+    values = np.where(readings.seen[:, 1:], readings.effect[:, 1:], model.mean) @ weight
+    composites = set(archive.composites) & {*parts.metrics, *options["guardrails"]}
+    proxy = Proxy(
+        north_star=archive.north_star,
+        metrics=parts.metrics,
+        can_rank=parts.draws.verdict["can_rank"],
+        reason=parts.draws.verdict["reason"],
+        **options,
+        weight=weight,
+        share=selection.shares(weight, sigma),
+        recipes={name: _recipe(archive, name) for name in sorted(composites)},
+        quality=parts.quality(weight),
+        steps=steps,
+        span=np.array([values.min(), values.max()]),
+        failures=[],
+        units=_units(archive, options["size"]),
+        north_star_error=float(parts.sd[0]),
+        standard_error=parts.sd[1:],
+        error_correlation=parts.correlation,
+        knows_errors=bool(np.isfinite(readings.correlation[:, 0, 1:]).any()),
+        settings=archive.settings,
+        model=model,
+        training=TrainingRange.of(readings, distance(model, readings, parts.correlation)),
+        movement=None,
+    )
+    usual = UsualMovement.of(proxy.movements(readings).score, readings.seen[:, 1:])
+    return replace(proxy, movement=usual)
+
+
+def _selected(
+    parts: Ingredients, most: int | None, nonnegative: bool
+) -> tuple[Ingredients, list[selection.Step]]:
+    """At most so many of the metrics, and the order in which they add most."""
+    draws, omega, count = parts.sigma, parts.omega, most or selection.MOST_STEPS
+    order = selection.forward_order(draws.mean(0), omega, count, nonnegative=nonnegative)
+    steps = []
+    for length, last in enumerate(order[: selection.MOST_STEPS], 1):
+        matrices = (selection.among(each, order[:length]) for each in (draws, omega))
+        quality = selection.best_quality(*matrices, nonnegative=nonnegative)
+        steps.append(selection.Step(parts.metrics[last], quality))
+    if most is None or not order:
+        return parts, steps
+    kept = np.r_[0, np.add(order, 1)]
+    effect, sd, correlation = parts.readings
+    fewer = parts._replace(
+        metrics=[parts.metrics[m] for m in order],
+        mixing=parts.mixing[order],
+        readings=Readings(effect[:, kept], sd[:, kept], selection.among(correlation, order)),
+        sd=parts.sd[kept],
+        correlation=selection.among(parts.correlation, order),
+    )
+    return fewer, steps
+
+
+def _without_failures(proxy: Proxy, archive: Archive, seed: int) -> Proxy:
+    """Experiments where the proxy fails would also distort it where it holds."""
+    if not (groups := failing.groups(archive)):
+        return proxy
+    readings = Readings.of(archive, [archive.north_star, *proxy.metrics])
+    if not (found := failing.find_failures(archive, groups, Residuals.of(proxy, readings))):
+        return proxy
+    failed = np.any([failure.covers(archive) for failure in found], axis=0)
+    proxy = _fitted(archive.take(~failed), proxy.options, seed)
+    readings = Readings.of(archive, [archive.north_star, *proxy.metrics])
+    residuals = Residuals.of(proxy, readings)
+    return replace(
+        proxy,
+        failures=[failing.with_record(failure, archive, residuals) for failure in found],
+        training=replace(proxy.training, fingerprints=fingerprints(readings)),
+    )
+
+
 def _recipe(archive: Archive, composite: str) -> dict[str, float]:
     weights = archive.data["weights"].sel(composite=composite).to_series()
-    return weights[weights != 0].to_dict()
+    return (weights * signs(archive.settings, weights.index))[weights != 0].to_dict()
+
+
+def _units(archive: Archive, size: float) -> float | None:
+    """The units in two equal arms that are as precise as the median comparison, times `size`."""
+    if not {"treatment_units", "control_units"} <= set(archive.data.coords):
+        return None
+    treated, control = (archive.data[f"{arm}_units"].values for arm in ("treatment", "control"))
+    known = (treated > 0) & (control > 0)
+    if not known.any():
+        return None
+    return float(size * np.median(4 / (1 / treated[known] + 1 / control[known])))

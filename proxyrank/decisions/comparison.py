@@ -8,6 +8,7 @@ import xarray as xr
 from proxyrank.archive import Archive, Array
 from proxyrank.decisions import weights as weighting
 from proxyrank.decisions.ingredients import gather_ingredients
+from proxyrank.decisions.matching import signs
 from proxyrank.decisions.readings import Readings, outer
 from proxyrank.diagnostics.needs import CannotRun
 from proxyrank.models.hierarchical.composites import TOLERANCE
@@ -21,9 +22,10 @@ def compare_weights(
     Those two estimate the slopes of true effects, from the experiments that measure every metric.
 
     Returns:
-        The `weight` by `weighting` and `metric`. By `weighting`: its `quality` under the posterior
-        in a test of this size, with a 90% interval, `lower` and `upper`; and a `remark`, which is
-        the reason if the weights are undefined. Unless `attrs["can_rank"]`, none is established.
+        The `weight` of each `metric` as measured, by `weighting`. For each of those: its `quality`
+        under the posterior in a test of this size, with a 90% interval, `lower` and `upper`; and a
+        `remark`, which is the reason if the weights are undefined.
+        Unless `attrs["can_rank"]`, none is established.
     """
     if archive.level != "full":
         raise CannotRun(
@@ -40,7 +42,7 @@ def compare_weights(
     weight = np.array([weight for weight, _ in found.values()])
     quality = np.array([parts.quality(row if row.any() else np.nan * row) for row in weight])
     columns = {
-        "weight": (("weighting", "metric"), weight),
+        "weight": (("weighting", "metric"), weight * signs(archive.settings, parts.metrics)),
         **{
             name: ("weighting", quality[:, i])
             for i, name in enumerate(("quality", "lower", "upper"))

@@ -16,7 +16,7 @@ STEPS = 200
 
 
 class ShipRule(NamedTuple):
-    """Ship when the north-star effect exceeds `cost`: in expectation, or with a `probability`."""
+    """Ship when the north star's gain exceeds `cost`: in expectation, or with a `probability`."""
 
     cost: float = 0.0
     probability: float | None = None
@@ -34,10 +34,11 @@ class ShipRule(NamedTuple):
             return effect.mean - self.cost
         return effect.probability_above(self.cost) - self.probability
 
-    def __str__(self) -> str:
+    def in_words(self, lower_is_better: bool = False) -> str:
+        gain = "fall in the north star" if lower_is_better else "north-star effect"
         if self.probability is None:
-            return f"the expected north-star effect exceeds {self.cost:g}"
-        return f"the north-star effect exceeds {self.cost:g} with probability {self.probability:g}"
+            return f"the expected {gain} exceeds {self.cost:g}"
+        return f"the {gain} exceeds {self.cost:g} with probability {self.probability:g}"
 
 
 class Threshold(NamedTuple):
@@ -54,20 +55,22 @@ def given_composite(model: EffectModel, sd: float, values: Array) -> Mixture:
     return north_star_effect(model, Readings(effect, 0 * effect + sd, identity), identity)
 
 
-def find_threshold(model: EffectModel, sd: float, span: Array, rule: ShipRule) -> Threshold:
+def find_threshold(
+    model: EffectModel, sd: float, span: Array, rule: ShipRule, lower_is_better: bool
+) -> Threshold:
     """The lowest reading from which the rule ships all the way to the top of `span`."""
 
     def margin(values: Array | float) -> Array:
         return rule.margin(given_composite(model, sd, np.atleast_1d(values)))
 
-    values = np.linspace(span[0], span[1], STEPS)
+    values, words = np.linspace(span[0], span[1], STEPS), rule.in_words(lower_is_better)
     held = np.flatnonzero(margin(values) <= 0)
     if len(held) == 0:
-        reason = f"At every reading of the proxy that the archive has seen, {rule}."
+        reason = f"At every reading of the proxy that the archive has seen, {words}."
         return Threshold(float(span[0]), f"{reason} The threshold is the lowest of them.")
     if held[-1] == STEPS - 1:
         reason = f"not even the archive's highest reading of the proxy, {span[1]:.3g}, shows"
-        return Threshold(None, f"No threshold exists: {reason} that {rule}.")
+        return Threshold(None, f"No threshold exists: {reason} that {words}.")
     low, high = values[held[-1] : held[-1] + 2]
     value = brentq(lambda point: margin(point)[0], low, high, xtol=1e-9 * (high - low))
-    return Threshold(value, f"Ship when the proxy reads above {value:.3g}: there, {rule}.")
+    return Threshold(value, f"Ship when the proxy reads above {value:.3g}: there, {words}.")

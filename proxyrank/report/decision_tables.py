@@ -1,28 +1,52 @@
 """Decisions in sentences and tables. The command line and the HTML page share them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from proxyrank.decisions import backtesting, proxy_summary
+from proxyrank.decisions.monitoring import BROKEN, HOLDS, TOO_FEW
 from proxyrank.decisions.proxy import Proxy
+from proxyrank.errors import listing
 from proxyrank.report.wording import percent
 
+ENDS = ("", "_lower", "_upper")
 
-def headline(proxy: Proxy) -> list[str]:
-    """What was chosen and how good it is, or why nothing was."""
-    if not proxy.established:
-        return [f"Cannot tell which proxy of {proxy.north_star!r} to use.", proxy.caveat]
-    used = proxy.weights[proxy.weights != 0]
-    what = f"a composite of {len(used)} metrics"
-    if len(used) == 1:
-        what = f"{used.index[0]!r} times {used.iloc[0]:.3g}"
-    size = "the median size" if proxy.size == 1 else f"{proxy.size:g} times the median size"
-    mean, lower, upper = proxy.quality
-    return [
-        f"The proxy of {proxy.north_star!r} is {what}.",
-        f"In a test of {size}, its reading has a correlation of {mean:.2f} with the true "
-        f"north-star effect (90% interval {lower:.2f} to {upper:.2f}).",
-    ]
+
+def metrics(proxy: Proxy) -> pd.DataFrame:
+    """A row per metric, in the order in which they add most."""
+    table = proxy_summary.metrics_table(proxy)
+    forms = {"share": "{:z.0%}", "quality": "{:z.2f}", "adds": "{:+z.2f}"}
+    columns = {
+        name: table[name].map(form.format, na_action="ignore").fillna("")
+        for name, form in forms.items()
+    }
+    shown = table[["metric"]].assign(weight=table["weight"].map(_number), **columns)
+    return shown.rename(columns={"quality": "quality so far"})
+
+
+def standing(backtests: Sequence[xr.Dataset]) -> list[str]:
+    """How the rule that is printed for copying did in each backtest, and what follows."""
+    sentences, bad = [], []
+    for backtest in backtests:
+        found, row = backtesting.standing(backtest), backtest.sel(rule=backtesting.FIXED_RULE)
+        total, lower, upper = (_number(row[f"total_return{end}"].item(), "z.2g") for end in ENDS)
+        where = "Forward in time" if backtest.attrs["order"] == "forward" else "In the backtest"
+        sentences.append(
+            f"{where}, this rule returned {total} (90% interval {lower} to {upper}) and came "
+            f"number {found.place} of {backtest.sizes['rule']}."
+        )
+        if found.beaten_by:
+            sentences.append(f"It was out-earned beyond chance by: {'; '.join(found.beaten_by)}.")
+        bad += [backtest["total_return"].to_series()] * found.does_badly
+    if not bad:
+        return sentences or ["This rule has not been backtested."]
+    advice = "The archive does not show that it pays to follow it."
+    if all(total["prediction"] > max(total[backtesting.FIXED_RULE], 0) for total in bad):
+        advice = "Prefer `predict`, which allows for each test's own noise, and earned more."
+    return ["This rule did badly.", *sentences, advice]
 
 
 def weights(comparison: xr.Dataset) -> pd.DataFrame:
@@ -62,9 +86,10 @@ def backtest_findings(backtest: xr.Dataset) -> list[str]:
         "It was out-earned by": better,
         "Its gap is unresolved to": ~(beaten | better),
     }
+    how = "on earlier ones" if backtest.attrs["order"] == "forward" else "without it"
     return [
-        f"Each of {backtest.attrs['experiments']} experiments was judged by a proxy chosen without "
-        f"it, in {backtest.attrs['splits']} splits.",
+        f"Each of {backtest.attrs['experiments']} experiments was judged by a proxy chosen {how}, "
+        f"in {backtest.attrs['splits']} splits.",
         *(f"{text}: {'; '.join(gaps.index[k])}." for text, k in cases.items() if k.any()),
         *backtest.attrs["notes"],
     ]
@@ -93,14 +118,85 @@ def front_findings(composites: xr.Dataset) -> list[str]:
 
 def predictions(predicted: xr.Dataset) -> pd.DataFrame:
     table = predicted.to_dataframe().reset_index()
+    lower = predicted.attrs["north_star"] in predicted.attrs["lower_is_better"]
+    better = 1 - table["p_positive"] if lower else table["p_positive"]
+    composite = zip(table["composite"], table["composite_se"], strict=True)
     columns = {
+        "composite (se)": [
+            "" if np.isnan(c) else f"{_number(c)} ({_number(se)})" for c, se in composite
+        ],
         "effect (90% interval)": _with_interval(table["mean"], table["lower"], table["upper"]),
-        "P(effect > 0)": table["p_positive"].map(percent),
+        f"P(effect {'<' if lower else '>'} 0)": better.map(percent),
         "decision": table["decision"],
     }
-    if table["outside"].any():
-        columns["outside the archive"] = table["outside"]
+    for name, title in {"reason": "reason", "outside": "outside the archive"}.items():
+        if table[name].any():
+            columns[title] = table[name]
     return table[["experiment"]].assign(**columns)
+
+
+def check_findings(checked: xr.Dataset) -> list[str]:
+    """From `Proxy.check`: the status, and its grounds."""
+    facts = checked.attrs
+    tests = f"{facts['matured']} matured test{'s' * (facts['matured'] != 1)}"
+    sentences = [
+        {
+            HOLDS: f"The proxy holds: {tests} agree with it.",
+            BROKEN: f"The proxy is broken: {tests} contradict it.",
+            TOO_FEW: f"Too few to tell: {tests} cannot show whether the proxy holds.",
+        }[facts["status"]]
+    ]
+    if facts["launches"]:
+        ends = [_number(facts[f"delivered{end}"]) for end in ENDS]
+        sentences.append(
+            f"Its {facts['launches']} launches promised a gain of {_number(facts['promised'])} "
+            "and delivered {} (90% interval {} to {}).".format(*ends)
+        )
+    if facts["matured"]:
+        sentences.append(f"Its 90% intervals held {facts['coverage']:.0%} of the measured effects.")
+    if facts["status"] == BROKEN:
+        blame = "No one metric is to blame: the north star's effects have shifted."
+        if facts["suspect"]:
+            blame = f"The metric most to blame is {facts['suspect']!r}."
+        sentences.append(f"It fails {facts['area']}." if facts["area"] else blame)
+    if len(drifted := checked["metric"].values[checked["drifted"].values]):
+        sentences.append(
+            f"The metrics no longer move as they did: {listing(drifted, 3)} changed. Look in "
+            f"{checked['drift_evidence'].idxmax().item()!r} for a new definition, or for changes "
+            "that aim at it."
+        )
+    return sentences
+
+
+def check_metrics(checked: xr.Dataset) -> pd.DataFrame:
+    table = checked.drop_dims("experiment").to_dataframe().reset_index()
+    columns = {"moves as it did": np.where(table["drifted"], "no", "no change found")}
+    if table["blame"].notna().any():
+        columns["share of the blame"] = table["blame"].map(percent)
+    return table[["metric"]].assign(**columns)
+
+
+def check_periods(checked: xr.Dataset, most: int = 6) -> pd.DataFrame:
+    """The matured comparisons in consecutive runs, with returns as gains."""
+    table = checked.drop_dims("metric").to_dataframe().dropna(subset="delivered").reset_index()
+    sign = -1 if checked.attrs["north_star"] in checked.attrs["lower_is_better"] else 1
+    names = table["date"].astype(str) if "date" in table else table["experiment"]
+    rows = []
+    for run in np.array_split(table.index.to_numpy(), max(1, min(most, len(table) // 10))):
+        part = table.loc[run]
+        launched = sign * part.loc[part["ships"], ["promised", "delivered"]].sum()
+        rows.append(
+            {
+                "from": names[run[0]],
+                "comparisons": len(part),
+                "launches": int(part["ships"].sum()),
+                "promised gain": _number(launched["promised"]),
+                "delivered": _number(launched["delivered"]),
+                "mean residual": f"{part['residual'].mean():+z.2f}",
+                "in the 90% interval": f"{part['covered'].mean():.0%}",
+            }
+        )
+    return pd.DataFrame(rows)
 
 
 def _number(value: float, form: str = "z.3g") -> str:

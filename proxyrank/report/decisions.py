@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 
 from proxyrank import decisions
+from proxyrank.decisions import proxy_summary
 from proxyrank.decisions.composites import base_metrics, composite_count
 from proxyrank.decisions.front import LEAST_RESAMPLES
 from proxyrank.diagnostics.needs import CannotRun
@@ -25,9 +26,11 @@ def section(case: Case) -> Iterator[Block]:
         yield f"Not run: {error}"
         return
     if not proxy.established:
-        yield Alert(tables.headline(proxy))
+        yield Alert(proxy_summary.headline(proxy))
         return
-    yield " ".join([*tables.headline(proxy), proxy.threshold().reason])
+    yield " ".join([*proxy_summary.headline(proxy), proxy.threshold().reason])
+    if proxy.failures:
+        yield Alert(proxy_summary.failures(proxy))
     yield Picture(
         "The true north-star effect to expect at each reading of the proxy, in a test of the "
         "median size. The choose command sets a threshold for any launch cost and size.",
@@ -54,7 +57,7 @@ def _weights(case: Case) -> Iterator[Block]:
 
 def _backtest(case: Case) -> Iterator[Block]:
     backtest = decisions.backtest(case.archive, seed=case.seed)
-    yield Bullets(tables.backtest_findings(backtest))
+    yield Bullets([" ".join(tables.standing([backtest])), *tables.backtest_findings(backtest)])
     yield Picture(
         "What each ship rule would have earned, with 90% intervals.", plots.returns(backtest)
     )

@@ -12,11 +12,16 @@ OMEGA = np.array([[4, 0.6, 0.4, 3.2], [0.6, 1, 0.2, 0], [0.4, 0.2, 1, 0], [3.2, 
 
 @pytest.fixture(scope="session")
 def draw():
-    """A function that gives a Gaussian archive, and its true north-star effects."""
+    """A function that gives a Gaussian archive, and its true north-star effects.
 
-    def archive(count, seed, sigma=SIGMA, level="full", unit=1.0):
+    `change` alters the true effects in place, and `labels` are arguments of `from_arrays`.
+    """
+
+    def archive(count, seed, sigma=SIGMA, level="full", unit=1.0, change=None, **labels):
         rng, zero = np.random.default_rng(seed), np.zeros(4)
         true = rng.multivariate_normal(zero, sigma, count)
+        if change:
+            change(true)
         noise = rng.uniform(0.5, 1.5, (count, 1))
         effect = (true + np.sqrt(noise) * rng.multivariate_normal(zero, OMEGA, count)) * unit
         omega = noise[..., None] * OMEGA * np.outer(unit, unit)
@@ -26,7 +31,9 @@ def draw():
             "pairs": {"covariance": omega[:, 0], "variance": variance},
             "variances": {"variance": variance},
         }[level]
-        made = pr.Archive.from_arrays(effect, **errors, metrics=METRICS, north_star="profit")
+        made = pr.Archive.from_arrays(
+            effect, **errors, metrics=METRICS, north_star="profit", **labels
+        )
         return made, (true * unit)[:, 0]
 
     archive.sigma, archive.omega = SIGMA, OMEGA

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -148,58 +146,3 @@ def test_too_many_composites_are_refused():
     archive = pr.Archive.from_arrays(effect, np.tile(np.eye(41), (60, 1, 1)), **names)
     with pytest.raises(pr.InputError, match="Lower `largest`"):
         decisions.rank_composites(archive)
-
-
-def test_a_backtest_finds_the_true_returns(draw):
-    archive, truth = draw(3000, 8)
-    found = decisions.backtest(archive, incumbent="clicks", splits=2)["total_return"] / 3000
-    # E[τ; s > 0] = Cov(τ, s) / sd(s) / √(2π), for a score s from 80% of the units.
-    cross, total = draw.sigma[0, 1:], (draw.sigma + draw.omega / 0.8)
-    best = np.sqrt(cross @ np.linalg.solve(total[1:, 1:], cross) / (2 * np.pi))
-    assert found.sel(rule="prediction") == pytest.approx(best, abs=0.06)
-    assert found.sel(rule="composite above threshold") == pytest.approx(best, abs=0.06)
-    own = 1 / np.sqrt(2 * np.pi * total[0, 0])
-    assert found.sel(rule="north star above cost") == pytest.approx(own, abs=0.06)
-    assert found.sel(rule="incumbent positive") == pytest.approx(0, abs=0.06)
-    x, y = archive.estimates.effect[:, [3, 0]].T
-    assert np.mean(y * (x > 0)) > 0.3 > np.mean(truth * (x > 0)) + 0.25  # the trap that it avoids
-
-
-def test_a_backtest_charges_costs_and_ships_one_arm_of_an_experiment(with_folds):
-    data = with_folds.archive.data.assign_coords(parent=("experiment", np.arange(120) // 2))
-    found = decisions.backtest(replace(with_folds.archive, data=data), cost=1e-4, splits=2)
-    everything = found.sel(rule="shipping everything")
-    assert everything["ships"] == pytest.approx(60) == found["ships"].max()
-    total = (with_folds.archive.estimates.effect[:, 0] - 1e-4).sum() / 2
-    assert everything["total_return"] == pytest.approx(total)
-    assert everything["gain_per_ship"] == pytest.approx(total / 60)
-
-
-def test_no_experiment_helps_to_choose_the_proxy_that_judges_it(with_folds, monkeypatch):
-    seen = []
-
-    def spy(archive, **options):
-        seen.append(set(archive.experiments))
-        return pr.choose(archive, **options)
-
-    monkeypatch.setattr("proxyrank.decisions.backtesting.choose", spy)
-    decisions.backtest(with_folds.archive, splits=3)
-    assert [len(names) for names in seen] == [80] * 3
-    assert not set.intersection(*seen)
-
-
-def test_a_rule_that_was_chosen_from_the_archive_has_wider_intervals(draw):
-    archive, _ = draw(600, 8)
-    leader = pr.score(archive, "ols_r").idxmax().item()
-    chosen, named = (
-        decisions.backtest(archive, incumbent=name, splits=2).sel(rule="incumbent positive")
-        for name in (None, leader)
-    )
-    assert chosen["total_return"] == named["total_return"]
-    assert chosen["total_return_lower"] < named["total_return_lower"]
-    assert chosen["total_return_upper"] > named["total_return_upper"]
-
-
-def test_a_backtest_needs_covariances(draw):
-    with pytest.raises(pr.InputError, match="lacks the sampling covariances"):
-        decisions.backtest(draw(50, 0, level="variances")[0])

@@ -1,12 +1,16 @@
 import json
+import re
+from dataclasses import replace
 from io import StringIO
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
 
 from proxyrank.cli import main
+from proxyrank.decisions import Proxy
 from proxyrank.report.blocks import Alert, Picture
 from proxyrank.report.decisions import section
 
@@ -60,3 +64,37 @@ def test_the_report_section(past, unrelated, draw):
 def test_the_report_of_a_large_archive_resamples_less(past, monkeypatch):
     monkeypatch.setattr("proxyrank.report.decisions.RESAMPLING_WORK", 1)
     assert "over 10 resamples" in str(list(section(SimpleNamespace(archive=past, seed=0))))
+
+
+def test_the_printed_rule_applies_to_the_metrics_as_measured(draw, tmp_path):
+    draw(300, 0, settings={"lower_is_better": ["orders"]})[0].save(archive := tmp_path / "a.nc")
+    printed = run("choose", archive, "--no-backtest", "--out", tmp_path / "p.json").stdout
+    weights = {m: float(w) for w, m in re.findall(r"(\S+) × effect on (\w+)", printed)}
+    proxy = Proxy.load(tmp_path / "p.json")
+    assert weights == pytest.approx(proxy.weights.to_dict(), rel=1e-3) and weights["orders"] < 0
+    threshold = float(re.search(r"ship if composite > (\S+)", printed)[1])
+    assert threshold == pytest.approx(proxy.threshold().value, rel=1e-3)
+    assert len(re.findall(r"^orders \(lower is better\) +-", printed, re.MULTILINE)) == 2
+    table = run("rank", archive, "--estimator", "ols_r", "--format", "csv").stdout
+    assert pd.read_csv(StringIO(table)).query("lower_is_better")["candidate"].item() == "orders"
+
+
+def test_check_exits_with_3_when_the_proxy_is_broken(proxy, draw, tmp_path):
+    def gamed(true):
+        true[:, 1] += 5
+
+    proxy.save(saved := tmp_path / "proxy.json")
+    days = {"date": np.datetime64("2025-01-01") + np.arange(40)}
+    draw(40, 11, attributes=days)[0].save(tmp_path / "sound.nc")
+    draw(40, 11, attributes=days, change=gamed)[0].save(tmp_path / "gamed.nc")
+    sound = run("check", saved, tmp_path / "sound.nc", "--format", "json")
+    assert sound.exit_code == 0
+    assert json.loads(sound.stdout).items() >= {"status": "holds", "suspect": None}.items()
+    broken = run("check", saved, tmp_path / "gamed.nc", "--plot", tmp_path / "check.svg")
+    assert broken.exit_code == 3 and "most to blame is 'orders'" in " ".join(broken.stdout.split())
+    assert "suspect: orders" in (tmp_path / "check.svg").read_text()
+
+
+def test_a_notebook_shows_the_rule_with_names_as_text(proxy):
+    page = replace(proxy, metrics=["<b>", "visits", "clicks"], steps=[])._repr_html_()
+    assert "effect on &lt;b&gt;" in page and "<b>" not in page and "ship if composite" in page

@@ -1,17 +1,12 @@
-import json
-import subprocess
-import sys
-import warnings
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 import xarray as xr
-from scipy import stats
+from scipy import linalg, stats
 
 import proxyrank as pr
-from proxyrank.decisions import Proxy, ProxyWarning
+from proxyrank.decisions import ProxyWarning
 from proxyrank.decisions.effect_model import EffectModel
 from proxyrank.decisions.prediction import north_star_effect
 from proxyrank.decisions.readings import Readings
@@ -95,20 +90,39 @@ def test_intervals_cover_and_predictions_are_to_scale(draw, level, reading):
 def test_an_early_reading_is_used_through_the_covariance(proxy, draw):
     proxy = replace(proxy, model=known_model(draw.sigma))
 
-    def mean(profit, clicks):
-        return proxy.predict(one([profit, 1, 1, clicks], draw.omega))["mean"].item()
+    def mean(profit, clicks, omega=draw.omega):
+        new = one([profit, 1, 1, clicks], omega)
+        return proxy.predict(new, use_north_star=True)["mean"].item()
 
     assert mean(3, 0) > mean(np.nan, 0) + 0.1
     assert mean(3, 4) < mean(3, 0) - 0.1  # high clicks explain the reading as shared noise
     precise = draw.omega * np.outer([1e-3, 1, 1, 1], [1e-3, 1, 1, 1])
-    assert proxy.predict(one([-1, 1, 1, 0], precise))["mean"].item() == pytest.approx(-1, abs=0.01)
+    assert mean(-1, 0, precise) == pytest.approx(-1, abs=0.01)
+
+
+def test_an_early_reading_is_used_only_on_request(proxy, draw):
+    given, absent = (proxy.predict(one([y, 1, 1, 0], draw.omega)) for y in (-30, np.nan))
+    xr.testing.assert_identical(given, absent)
+
+
+@pytest.mark.parametrize("nonnegative", [False, True])
+def test_the_measured_north_star_follows_its_predictive_distribution(past, draw, nonnegative):
+    proxy = replace(pr.choose(past, nonnegative=nonnegative), model=known_model(draw.sigma, df=200))
+    new = one([0.3, 2, -1, 3], draw.omega)
+    found = proxy.north_star_reading(proxy.read(new, north_star=True))
+    mixing = linalg.block_diag(1, proxy.weight if nonnegative else np.eye(3))
+    total = mixing @ (draw.sigma + draw.omega) @ mixing.T
+    slope = np.linalg.solve(total[1:, 1:], total[0, 1:])
+    mean = 0.5 + slope @ mixing[1:, 1:] @ ([2, -1, 3] - proxy.model.mean)
+    sd = np.sqrt(total[0, 0] - slope @ total[0, 1:])
+    assert found.quantile(0.9)[0] == pytest.approx(stats.norm.ppf(0.9, mean, sd), abs=0.02)
 
 
 def test_an_unknown_covariance_is_not_taken_as_zero(draw):
     proxy = pr.choose(draw(300, 2, level="variances")[0])
     names = {"metrics": ["profit", "orders"], "north_star": "profit", "variance": [[1, 9]]}
-    unknown = proxy.predict(pr.Archive.from_arrays([[0, 9]], **names))
-    zero = proxy.predict(pr.Archive.from_arrays([[0, 9]], [[1, 0]], **names))
+    unknown = proxy.predict(pr.Archive.from_arrays([[0, 9]], **names), use_north_star=True)
+    zero = proxy.predict(pr.Archive.from_arrays([[0, 9]], [[1, 0]], **names), use_north_star=True)
     assert unknown["upper"] - unknown["lower"] > 1.05 * (zero["upper"] - zero["lower"])
     assert "averages over" in unknown.attrs["notes"][-1]
 
@@ -153,57 +167,3 @@ def test_missing_metrics(proxy, draw):
         found = from_only("orders", [[3], [np.nan]])
     assert found["mean"][0] == pytest.approx(3 * 1.6 / 5, abs=0.2)
     assert found["decision"].values.tolist() == ["ship", "cannot tell"]
-
-
-def test_new_data_are_turned_the_way_the_archive_was(proxy):
-    rows = {"experiment": "a", "metric": ["profit", "orders"], "effect": [1, -3], "variance": 1}
-    table = pd.DataFrame(rows | {"covariance": [1, -0.3]})
-    flipped = replace(proxy, lower_is_better=["orders"])
-    declared = flipped.predict(pr.read_archive(table, "profit", lower_is_better=["orders"]))
-    xr.testing.assert_allclose(flipped.predict(pr.read_archive(table, "profit")), declared)
-    assert declared["mean"] > 0.5
-
-
-def test_a_saved_proxy_predicts_alike_and_without_jax(proxy, draw, tmp_path):
-    new, path = draw(5, 5)[0], tmp_path / "proxy.json"
-    proxy.save(path)
-    new.save(tmp_path / "new.nc")
-    xr.testing.assert_identical(Proxy.load(path).predict(new), proxy.predict(new))
-    script = (
-        "import sys; from proxyrank.cli import main;"
-        "main(['predict', 'proxy.json', 'new.nc', '--format', 'json'], standalone_mode=False);"
-        "assert 'jax' not in sys.modules"
-    )
-    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
-    means = [row["mean"] for row in json.loads(printed)["experiments"]]
-    assert means == pytest.approx(proxy.predict(new)["mean"].values)
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"format_version": 99}, "Upgrade"),
-        ({"format_version": None}, "no format version"),
-        ({"proxyrank_kind": "design"}, "holds a saved design"),
-        ({"weight": [1.0]}, "not a whole proxy"),
-        ({"span": [None, 1]}, "not a whole proxy"),
-        ({"model": {}}, "not a whole proxy"),
-    ],
-)
-def test_a_damaged_file_is_refused(proxy, tmp_path, change, message):
-    proxy.save(path := tmp_path / "proxy.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | change))
-    with pytest.raises(pr.InputError, match=message):
-        Proxy.load(path)
-
-
-def test_a_saved_proxy_keeps_its_ship_rule(past, proxy, draw, tmp_path):
-    new, rule = draw(100, 5)[0], {"cost": 0.3, "probability": 0.7}
-    pr.choose(past, **rule).save(path := tmp_path / "proxy.json")
-    loaded = Proxy.load(path)
-    assert loaded.threshold() == proxy.threshold(**rule) != proxy.threshold()
-    with warnings.catch_warnings(action="ignore"):  # some of so many lie outside the archive
-        kept, given, free = loaded.predict(new), proxy.predict(new, **rule), proxy.predict(new)
-    xr.testing.assert_identical(kept, given)
-    assert (kept["decision"] == "ship").sum() < (free["decision"] == "ship").sum()
-    assert loaded.rule(cost=0) == (0, 0.7)

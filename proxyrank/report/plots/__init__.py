@@ -3,5 +3,15 @@
 import lazy_loader
 
 __getattr__, __dir__, __all__ = lazy_loader.attach(
-    __name__, ["checks", "decisions", "diagnostics", "effects", "ranking", "simulation", "variance"]
+    __name__,
+    [
+        "checks",
+        "decisions",
+        "diagnostics",
+        "effects",
+        "monitoring",
+        "ranking",
+        "simulation",
+        "variance",
+    ],
 )

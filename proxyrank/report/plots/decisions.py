@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from proxyrank.decisions.proxy import Proxy
+from proxyrank.report.marks import marking
 from proxyrank.report.plots.style import BLUE, GREY, INK, VERMILION, figure, short, styled
 
 
@@ -53,7 +54,8 @@ def ship_threshold(
         axes.set_title("No threshold exists")
     else:
         axes.set_title("This proxy is not established")
-    axes.set(xlabel="reading of the proxy", ylabel=f"true effect on {short(proxy.north_star)}")
+    gain = "fall in" if proxy.sign < 0 else "effect on"
+    axes.set(xlabel="reading of the proxy", ylabel=f"true {gain} {short(proxy.north_star)}")
     axes.locator_params(axis="x", nbins=6)
     picture.legend(loc="outside lower center", ncols=4)
     return picture
@@ -68,14 +70,16 @@ def returns(backtest: xr.Dataset) -> Figure:
         ends = (backtest[name + end].values for end in ("", "_lower", "_upper"))
         _intervals(axes, backtest["rule"].values.tolist(), *ends)
         axes.set_xlabel(name.replace("_", " "))
-    picture.supxlabel(f"in {short(backtest.attrs['north_star'])}, net of costs", size="medium")
+    picture.supxlabel(f"gain in {short(backtest.attrs['north_star'])}, net of costs", size="medium")
     return picture
 
 
 @styled
 def predictions(predicted: xr.Dataset, most: int = 40) -> Figure:
-    """From `Proxy.predict`: the `most` highest predictions, with their 90% intervals."""
-    table = predicted.to_dataframe().nlargest(most, "mean")
+    """From `Proxy.predict`: the `most` best predictions, with their 90% intervals."""
+    table, star = predicted.to_dataframe().dropna(subset="mean"), predicted.attrs["north_star"]
+    lower = star in predicted.attrs["lower_is_better"]
+    table = table.sort_values("mean", ascending=lower).head(most)
     picture = figure(7, 1.5 + 0.2 * len(table))
     axes = picture.subplots()
     names = [short(name) for name in table.index]
@@ -86,10 +90,11 @@ def predictions(predicted: xr.Dataset, most: int = 40) -> Figure:
     count = predicted.sizes["experiment"]
     remarks = {
         "the proxy decides nothing here": (table["decision"] == "cannot tell").all(),
-        f"the highest {most} of {count:,} experiments": count > most,
+        f"the best {most} of {count:,} experiments": count > most,
     }
     axes.set_title("; ".join(text for text, holds in remarks.items() if holds).capitalize())
-    axes.set_xlabel(f"true effect on {short(predicted.attrs['north_star'])}, with 90% interval")
+    with marking(predicted.attrs["lower_is_better"]):
+        axes.set_xlabel(f"true effect on {short(star)}, with 90% interval")
     return picture
 
 

@@ -12,10 +12,12 @@ from proxyrank.errors import listing
 
 # How many times smaller or larger than any in the archive a standard error may be.
 ERROR_SLACK = 2
+# This many times takes a hundredth of any test's units, or a hundredfold. Other units are likelier.
+OTHER_UNITS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Experience:
+class TrainingRange:
     """The ranges of the archive's experiments, and their fingerprints."""
 
     effect: Array  # (lowest and highest, metric)
@@ -29,7 +31,7 @@ class Experience:
             np.array([np.nanmin(values[:, 1:], 0), np.nanmax(values[:, 1:], 0)])
             for values in (readings.effect, readings.sd)
         )
-        return cls(effect, sd, float(distance.max()), _fingerprints(readings))
+        return cls(effect, sd, float(distance.max()), fingerprints(readings))
 
     def departures(self, readings: Readings, distance: Array, metrics: Array) -> Array:
         """For each experiment, how it lies outside the archive; empty if it does not."""
@@ -46,12 +48,17 @@ class Experience:
                 found[k] = f"{kind} of {listing(metrics[cells[k]], 2)}"
         return found.astype(str)
 
+    def in_other_units(self, readings: Readings) -> Array:
+        """Cells (experiment, metric) that seem not to be on the archive's scale."""
+        (low, high), sd = self.standard_error, readings.sd[:, 1:]
+        return (sd < low / OTHER_UNITS) | (sd > high * OTHER_UNITS)
+
     def includes(self, readings: Readings) -> Array:
         """Which experiments were in the archive, whatever they are called now."""
-        return np.isin(_fingerprints(readings), self.fingerprints) & readings.seen[:, 1:].any(1)
+        return np.isin(fingerprints(readings), self.fingerprints) & readings.seen[:, 1:].any(1)
 
 
-def _fingerprints(readings: Readings) -> Array:
+def fingerprints(readings: Readings) -> Array:
     """Checksums in single precision, so that a round trip through text changes none."""
     cells = np.nan_to_num(np.hstack([readings.effect[:, 1:], readings.sd[:, 1:]])) + 0.0
     return np.array([zlib.crc32(row.tobytes()) for row in cells.astype("<f4")])
