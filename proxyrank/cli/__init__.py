@@ -15,7 +15,7 @@ JOBS = {
     "Get started": ("demo", "summarize"),
     "Find the best proxy": ("rank", "diagnose", "sweep", "report"),
     "Decide with it": ("choose", "predict", "check"),
-    "Plan and study": ("simulate", "variance"),
+    "Plan and study": ("power", "simulate", "variance"),
 }
 COMMANDS = tuple(name for names in JOBS.values() for name in names)
 

@@ -18,6 +18,7 @@ from proxyrank.decisions.failures import Failure
 from proxyrank.decisions.guardrails import Guardrails, merged
 from proxyrank.decisions.matching import read_like, signs
 from proxyrank.decisions.mixture import Mixture
+from proxyrank.decisions.power import power_analysis
 from proxyrank.decisions.prediction import north_star_effect
 from proxyrank.decisions.readings import Readings, outer
 from proxyrank.decisions.selection import ABOUT_AS_GOOD, Step
@@ -198,6 +199,45 @@ class Proxy:
             text, the launches' `promised` and `delivered` gains, `coverage` and `notes`.
         """
         return monitoring.check(self, matured)
+
+    def power(
+        self,
+        effect: float | None = None,
+        *,
+        size: float | None = None,
+        units: float | None = None,
+        power: float = 0.8,
+        alpha: float = 0.05,
+        units_per_day: float | None = None,
+        median_units: float | None = None,
+    ) -> xr.Dataset:
+        """How large a test must be for its composite to be significantly above zero.
+
+        Args:
+            effect: The north star's true gain, which the test should detect.
+            size, units: A given test, as a multiple of the archive's median or in two equal arms
+                together. By default, one of the size that the proxy was chosen for.
+            power, alpha: The chance of detection, and the two-sided significance level.
+            units_per_day: The traffic, which turns units into days.
+            median_units: Those in the archive's median test, if the archive did not record them.
+
+        Returns:
+            By `measure`, the proxy and the north star: the `smallest_effect` that the given test
+            detects, and the `false_alarm` rate among changes with no gain. With an effect, also
+            the given test's `power`, and the `size`, `units` and `days` needed, which are infinite
+            if none are enough. `attrs` has the proxy's `ceiling` on power, the `enough_units` that
+            come near it, and the `floor` on what any size detects.
+        """
+        return power_analysis(
+            self,
+            effect,
+            size=size,
+            units=units,
+            power=power,
+            alpha=alpha,
+            units_per_day=units_per_day,
+            median_units=median_units,
+        )
 
     def save(self, path: storage.StrPath) -> None:
         """Write JSON. A failed save leaves any earlier file as it was."""
