@@ -1,19 +1,26 @@
 """Stored files: written atomically, and stamped with their kind and format version."""
 
+import io
 import json
 import os
 import uuid
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+import h5py
+import numpy as np
 import xarray as xr
 
-from proxyrank.errors import InputError
+from proxyrank.errors import InputError, without_escapes
 
 FORMAT_VERSIONS = {"archive": 2, "posterior": 1, "study": 1, "proxy": 2, "design": 1}
+
+# A netCDF file ends with this mark and the CRC-32 of the rest, which other readers pass over.
+CHECKSUM_MARK = b"proxyrank crc32 "
 
 StrPath = str | os.PathLike[str]
 
@@ -28,6 +35,11 @@ def atomic(path: StrPath) -> Iterator[Path]:
     try:
         yield scratch
         scratch.replace(target)
+    except OSError as error:
+        if error.filename not in (None, str(scratch)) or error.errno is None:
+            raise
+        remedy = "Any earlier file is unchanged. Free some space, or give another path"
+        raise OSError(error.errno, f"{error.strerror}. {remedy}", str(target)) from error
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -56,30 +68,75 @@ def save_netcdf(data: xr.Dataset | xr.DataTree, path: StrPath, kind: str) -> Non
     """Write a dataset or a tree of them."""
     stamped = data.copy()
     stamped.attrs = {**data.attrs, **stamp(kind)}
-    with atomic(path) as scratch:
-        stamped.to_netcdf(scratch, engine="h5netcdf")
+    # HDF5 crashes the process when a write fails, so it writes to memory and never to the disk.
+    content = io.BytesIO()
+    stamped.to_netcdf(content, engine="h5netcdf")
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        file.write(content.getbuffer())
+        file.write(_checksum(content.getbuffer()))
+        file.flush()
+        os.fsync(file.fileno())  # some file systems report a full disk only now
 
 
 def load_netcdf(path: StrPath, kind: str) -> xr.DataTree:
     """Read into memory what `save_netcdf` wrote. A dataset is the tree's root."""
     if not Path(path).is_file():
         raise InputError(f"there is no file {path}. Check the path.")
+    content, length = Path(path).read_bytes(), len(_checksum(b""))
+    ending = content[-length:]
+    if ending.startswith(CHECKSUM_MARK) and ending != _checksum(memoryview(content)[:-length]):
+        raise damaged(path, kind)
     try:
-        with xr.open_datatree(Path(path), engine="h5netcdf") as tree:
+        with h5py.File(io.BytesIO(content)) as file:
+            dict(file.attrs)  # h5netcdf prints a traceback of its own if it fails this early
+        with xr.open_datatree(io.BytesIO(content), engine="h5netcdf") as tree:
             tree.load()
-    except OSError as error:
-        raise InputError(f"{path} is not a whole netCDF file. Save the {kind} again.") from error
+    except MemoryError:
+        raise
+    except Exception as error:  # damage shows as almost any type of error, from three libraries
+        raise damaged(path, kind) from error
     check_stamp(tree.attrs, kind, path)
-    return tree
+    return tree.map_over_datasets(_with_plain_text)
+
+
+def damaged(path: StrPath, kind: str) -> InputError:
+    """The error for a stored file that cannot be what was saved."""
+    return InputError(
+        f"{path} is damaged, or is not a whole netCDF file. Restore a copy, or save the {kind} "
+        "again."
+    )
+
+
+def plain_text(value: Any) -> Any:
+    """A value that JSON can hold, with no terminal escapes in any of its text."""
+    if isinstance(value, Mapping):
+        return {plain_text(name): plain_text(part) for name, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_text(part) for part in value]
+    return without_escapes(value) if isinstance(value, str) else value
 
 
 def load_json(path: StrPath, kind: str) -> dict[str, Any]:
     """Read a stamped JSON object."""
     try:
         saved = dict(json.loads(Path(path).read_bytes()))
-    except (OSError, TypeError, ValueError) as error:
+    except (OSError, RecursionError, TypeError, ValueError) as error:
         raise InputError(
             f"cannot read {path} as a {kind} ({error}). Pass a saved {kind}."
         ) from error
     check_stamp(saved, kind, path)
-    return saved
+    return plain_text(saved)
+
+
+def _checksum(content: bytes | memoryview) -> bytes:
+    return CHECKSUM_MARK + b"%08x" % zlib.crc32(content)
+
+
+def _with_plain_text(data: xr.Dataset) -> xr.Dataset:
+    changed = {}
+    for name, variable in data.variables.items():
+        if variable.dtype.kind in "UO":
+            stored = variable.values.ravel().tolist()
+            if (plain := plain_text(stored)) != stored:
+                changed[name] = (variable.dims, np.reshape(plain, variable.shape))
+    return data.assign(changed).assign_attrs(plain_text(data.attrs))

@@ -1,6 +1,7 @@
 """The labelled archive."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,11 +13,11 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from proxyrank import storage
-from proxyrank.archive import arms, checks, ledger, migration
+from proxyrank.archive import arms, checks, display, ledger, migration
 from proxyrank.archive.estimates import Array, Estimates, Level
 from proxyrank.archive.ledger import Cause, Exclusion
 from proxyrank.archive.settings import Settings
-from proxyrank.errors import InputError, listing
+from proxyrank.errors import InputError, listing, without_escapes
 
 MIN_EXPERIMENTS = 3
 
@@ -67,12 +68,14 @@ class Archive:
         """
         effect = _checked_array("effect", effect, (*np.shape(effect)[:1], len(metrics)))
         names = range(1, len(effect) + 1) if experiments is None else experiments
-        labels = checks.Labels([str(e) for e in names], [str(m) for m in metrics], str(north_star))
+        labels = checks.Labels(_plain(names), _plain(metrics), *_plain([north_star]))
         _checked_array("effect", effect, (len(labels.experiments), len(metrics)))
         variables, dropped = _checked_variables(effect, covariance, variance, labels)
         coords: dict[str, Any] = {"experiment": labels.experiments, "metric": labels.metrics}
         for name, values in {"parent": labels.experiments, **(attributes or {})}.items():
-            coords[name] = ("experiment", np.asarray(values))
+            column = np.asarray(values)
+            is_text = column.dtype.kind == "U"
+            coords[name] = ("experiment", np.array(_plain(column), str) if is_text else column)
         attrs = {"north_star": labels.north_star, "settings": json.dumps(dict(settings or {}))}
         variables |= ledger.to_variables([*exclusions, *dropped])
         return cls(xr.Dataset(variables, coords, attrs))
@@ -80,9 +83,13 @@ class Archive:
     @classmethod
     def load(cls, path: storage.StrPath) -> Self:
         """Open what `save` wrote."""
-        return cls(
-            migration.upgraded(storage.load_netcdf(path, "archive").to_dataset().drop_encoding())
-        )
+        data = storage.load_netcdf(path, "archive").to_dataset().drop_encoding()
+        try:
+            archive = cls(migration.upgraded(data))
+            archive._check_whole()
+        except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+            raise storage.damaged(path, "archive") from error
+        return archive
 
     def save(self, path: storage.StrPath) -> None:
         """Write a netCDF file. A failed save leaves any earlier file as it was."""
@@ -95,7 +102,7 @@ class Archive:
     @cached_property
     def settings(self) -> Settings:
         """How the numbers were made; `covariance_source` says where Ω came from."""
-        return Settings.from_json(json.loads(self.data.attrs["settings"]))
+        return Settings.from_json(storage.plain_text(json.loads(self.data.attrs["settings"])))
 
     @property
     def experiments(self) -> list[str]:
@@ -154,10 +161,10 @@ class Archive:
     def invalid(self) -> list[Exclusion]:
         """A line for each test or arm that failed a check, and so has no entry in the archive."""
         present = {*self.experiments, *self.data["parent"].values.tolist(), ""}
-        about_rows = (Cause.UNASSIGNED_ROWS, Cause.STRAY_ARM, Cause.UNPAIRED_STRATUM)
+        no_failure = (*ledger.PARTS_OF_TESTS, Cause.NO_DATE)
         lines: dict[str, Exclusion] = {}
         for line in sorted(self.ledger, key=lambda line: bool(line.metric)):
-            if line.experiment not in present and line.cause not in about_rows:
+            if line.experiment not in present and line.cause not in no_failure:
                 lines.setdefault(line.experiment, line)
         return list(lines.values())
 
@@ -181,6 +188,16 @@ class Archive:
         weights = self.data["weights"].values[:, order] if self.composites else None
         effect, variance, cross = cells
         return Estimates(effect, variance, cross, covariance, weights, **self._design)
+
+    @property
+    def known_covariance(self) -> Array:
+        """Ω_k at any level, north star first, with NaN for each entry that is not known."""
+        if "covariance" in self.data:
+            return self._matrices("covariance")
+        variance, cross = self.estimates.variance, self.estimates.north_star_covariance
+        matrices = np.where(np.eye(variance.shape[1], dtype=bool), variance[:, None], np.nan)
+        matrices[:, 0] = matrices[:, :, 0] = cross
+        return matrices
 
     @cached_property
     def folds(self) -> Estimates | None:
@@ -232,14 +249,33 @@ class Archive:
         data = data.assign(weights=(("composite", "metric"), rows))
         return replace(self, data=data.assign_coords(composite=names))
 
+    def with_exclusions(self, lines: Iterable[Exclusion]) -> Self:
+        """Add lines to the ledger."""
+        variables = ledger.to_variables([*self.ledger, *lines])
+        return replace(self, data=self.data.drop_dims("exclusion").assign(variables))
+
     def take(self, experiments: ArrayLike) -> Self:
         """Keep some experiments, by position or by a mask."""
         kept = self.data.isel(experiment=np.asarray(experiments))
         # Otherwise the ledger's lines about the others would make them look invalid.
         names = ("experiment", "parent")
-        gone = np.setdiff1d(*(np.concatenate([d[n] for n in names]) for d in (self.data, kept)))
+        before, after = (np.concatenate([data[n] for n in names]) for data in (self.data, kept))
+        gone = np.setdiff1d(before, after)
         lines = ~np.isin(self.data["excluded_experiment"].values, gone)
         return replace(self, data=kept.isel(exclusion=lines))
+
+    def attribute(self, name: str) -> Array:
+        """Each experiment's `date`, `domain` or other attribute, or an error that says why not."""
+        known = [str(n) for n, values in self.data.coords.items() if values.dims == CELL[:1]]
+        if name in known:
+            return self.data[name].values
+        for line in self.ledger:
+            if line.cause is Cause.UNUSABLE_ATTRIBUTE and line.metric == name:
+                raise InputError(f"the archive has no usable {name!r}, because {line.reason}.")
+        raise InputError(
+            f"the archive has no attribute {name!r}; it has {listing(known, 20)}. Add the column "
+            "to the table, or carry it with `summarize --attribute`."
+        )
 
     def check_rankable(self) -> None:
         """Refuse an archive too small for any estimator."""
@@ -247,10 +283,14 @@ class Archive:
             raise InputError(f"{self.north_star!r} is the only metric. Add a candidate.")
         count = int(np.isfinite(self.estimates.effect[:, 0]).sum())
         if count < MIN_EXPERIMENTS:
+            total = len(self.experiments) + len(self.invalid)
+            lost = [line for line in self.ledger if line.metric == self.north_star] + self.invalid
+            why = Counter(line.reason for line in lost).most_common(1)
             raise InputError(
                 f"too few experiments: the north star {self.north_star!r} is usable in {count}, "
-                f"and ranking needs at least {MIN_EXPERIMENTS}. Add experiments, or see the "
-                "exclusions for what was left out."
+                f"of {total}, and ranking needs at least {MIN_EXPERIMENTS}. "
+                + (f"The commonest reason is that {why[0][0]}. " if why else "")
+                + "Add experiments, or see the exclusions for what was left out."
             )
 
     def __repr__(self) -> str:
@@ -259,6 +299,9 @@ class Archive:
             f"north star {self.north_star!r}, covariance: {self.level}, "
             f"{self.data.sizes['exclusion']} exclusions>"
         )
+
+    def _repr_html_(self) -> str:
+        return display.to_html(self)
 
     @cached_property
     def _order(self) -> Array:
@@ -281,6 +324,15 @@ class Archive:
         fields = {"parent": self.parents, "control_share": share, "degrees_of_freedom": freedom}
         return {name: values for name, values in fields.items() if values is not None}
 
+    def _check_whole(self) -> None:
+        """Read every part of a loaded archive, which fails if one is missing or impossible."""
+        labels = checks.Labels(self.experiments, self.metrics, self.north_star)
+        _ = self.settings, self.ledger, self.folds
+        effect, variance = self.estimates.effect, self.estimates.variance
+        if not (np.isnan(effect) | (np.isfinite(effect + variance) & (variance > 0))).all():
+            raise ValueError("an effect lacks its variance")
+        checks.check_covariances(self.estimates.north_star_covariance, variance, labels, 0)
+
     def _matrices(self, name: str) -> Array:
         values = self.data[name].values
         # Large archives should not pay for a copy when the north star is already first.
@@ -293,6 +345,10 @@ class Archive:
         values = getattr(self.estimates.expanded, name)[:, -len(self.composites) :]
         coords = {"experiment": self.experiments, "metric": self.composites}
         return xr.concat([stored, xr.DataArray(values, coords, CELL)], "metric", coords="minimal")
+
+
+def _plain(names: Iterable[object]) -> list[str]:
+    return [without_escapes(str(name)) for name in names]
 
 
 def _checked_array(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Array:
@@ -334,7 +390,7 @@ def _checked_variables(
         cross = matrices[:, :, labels.star]
         between = np.triu(~np.isnan(matrices).all(axis=0), 1)
         between[labels.star] = between[:, labels.star] = False
-        if between.any() or len(between) <= 2:
+        if between.any() or checks.knows_every_pair(matrices, usable):
             variables["covariance"] = (MATRIX, matrices)
     cross = np.where(usable & usable[:, [labels.star]], cross, np.nan)
     cross[:, labels.star] = variance[:, labels.star]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from proxyrank.archive import placeholders
 from proxyrank.archive.estimates import Array
 from proxyrank.archive.ledger import Cause, Exclusion, Fault
 from proxyrank.errors import InputError, listing
@@ -13,6 +14,10 @@ from proxyrank.errors import InputError, listing
 # Room for rounding in a sampling-error correlation of exactly ±1.
 CORRELATION_SLACK = 1e-6
 CONSTANT = Fault("the sampling variance is zero: the metric is constant", Cause.CONSTANT)
+PLACEHOLDER = Fault(
+    "the effect or its variance looks like a placeholder, far beyond the metric's others",
+    Cause.PLACEHOLDER,
+)
 
 
 class CovarianceError(InputError):
@@ -67,6 +72,7 @@ def usable_cells(effect: Array, variance: Array, labels: Labels) -> tuple[Array,
             variance
         ),
         CONSTANT: variance == 0,
+        PLACEHOLDER: placeholders.among_effects(effect, variance),
     }.items():
         exclusions += labels.exclusions(usable & cells, fault)
         usable = usable & ~cells

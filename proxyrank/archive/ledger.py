@@ -14,6 +14,7 @@ class Cause(StrEnum):
 
     SAMPLE_RATIO = "the arms' sizes contradict the planned split"
     UNEVEN_BLANKS = "the share of blanks differs between arms"
+    CHANGED_SPLIT = "the split between arms changed during the test"
     MISSING_ARM = "there is no control, or no treatment"
     UNASSIGNED_ROWS = "rows have no experiment or arm"
     STRAY_ARM = "rows are in an arm that is no part of the test"
@@ -33,8 +34,14 @@ class Cause(StrEnum):
     LARGE_EFFECT = "the effect exceeds the limit that was set"
     UNKNOWN_COVARIANCE = "the covariance with the north star is not known"
     NOT_A_METRIC = "the column is no metric"
+    UNUSABLE_ATTRIBUTE = "the column cannot describe the experiments"
+    NO_DATE = "the experiment has no date"
     REPLACED = "a newer reading replaced it"
     OTHER = "another reason"
+
+
+# These lines leave out some of a test's rows, or an older reading, and the test itself stays.
+PARTS_OF_TESTS = (Cause.UNASSIGNED_ROWS, Cause.STRAY_ARM, Cause.UNPAIRED_STRATUM, Cause.REPLACED)
 
 
 class Fault(NamedTuple):

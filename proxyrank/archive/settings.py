@@ -53,6 +53,7 @@ class Settings(Mapping[str, Any]):
     winsorize: Mapping[str, Range] | None = None  # quantiles, by column
     caps: Mapping[str, Mapping[str, Range]] | None = None  # their values, by column and experiment
     blank_as_zero: tuple[str, ...] | None = None  # columns
+    blank_as_missing: tuple[str, ...] | None = None  # metrics kept though blanks differ by arm
     # The design.
     experiment: str | None = None
     arm: str | None = None
@@ -61,6 +62,7 @@ class Settings(Mapping[str, Any]):
     cluster: str | None = None
     strata: tuple[str, ...] | None = None
     attributes: Mapping[str, str] | None = None
+    allocation: str | Mapping[str, float] | None = None  # if one plan served every experiment
     min_units: int | None = None
     max_effect: float | None = None
     folds: int | None = None

@@ -4,6 +4,7 @@ from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from proxyrank.cli.parsing import Command, assignments, names, repeated, together
 from proxyrank.cli.printing import mark_lower_is_better, note
@@ -12,7 +13,7 @@ from proxyrank.errors import listing
 if TYPE_CHECKING:
     from proxyrank.archive import Archive
 
-REASONS_SHOWN = 5
+REASONS_SHOWN = 3  # for each cause
 
 
 lower_is_better_option = repeated(
@@ -38,10 +39,22 @@ _READING = {
         "The table's name for a column, as in effect=abs_delta. Repeat for each.",
     ),
     "where": repeated(
-        "--where", "where", "COLUMN=VALUE", assignments, "Read only the rows with this value."
+        "--where",
+        "where",
+        "COLUMN=VALUE",
+        assignments,
+        "Read only the rows, or a saved archive's experiments, with this value.",
+    ),
+    "since": click.option(
+        "--since", metavar="DATE", help="Read only experiments of this date or later."
+    ),
+    "replace": click.option(
+        "--replace", is_flag=True, help="Where saved archives share a test, keep the last listed."
     ),
     "snapshot": click.option(
-        "--snapshot", metavar="WHICH", help="Among repeated readings: first, last or a value."
+        "--snapshot",
+        metavar="WHICH",
+        help="Among repeated readings: first, last, or the last at or before a time.",
     ),
     "control": click.option(
         "--control", metavar="ARM", help="The control's label, if each arm has its own rows."
@@ -50,8 +63,12 @@ _READING = {
     "confidence": click.option(
         "--confidence", default=0.95, show_default=True, help="The level of the table's intervals."
     ),
+    "log": repeated(
+        "--log", "log", "A,B|all", names, "Metrics whose effects are ratios: take their logs."
+    ),
     "lower_is_better": lower_is_better_option,
 }
+_FOR_SAVED_ARCHIVES = ("north_star", "where", "since", "replace")
 _borrow_option = click.option(
     "--borrow-correlation",
     metavar="FILE|NUMBER",
@@ -64,13 +81,24 @@ def archive_options(command: Command, required: bool = True, **fixed: Any) -> Co
     """Give a command the ARCHIVE argument and its options, and call it with a loaded `archive`."""
 
     @wraps(command)
-    def with_archive(archive: str | None, borrow_correlation: str | None, **options: Any) -> Any:
+    def with_archive(
+        archive: tuple[str, ...], borrow_correlation: str | None, **options: Any
+    ) -> Any:
         from proxyrank import io
+        from proxyrank.io.saved import archive_paths
 
         reading = {name: options.pop(name) for name in _READING}
-        if archive is None:
+        if not archive:
             return command(archive=None, **options)
-        loaded = io.read_archive(archive, **reading, **fixed)
+        source = archive[0] if len(archive) == 1 else archive
+        if archive_paths(source):  # one configuration file serves tables and saved archives alike
+            given_by = click.get_current_context().get_parameter_source
+            reading = {
+                name: value
+                for name, value in reading.items()
+                if name in _FOR_SAVED_ARCHIVES or given_by(name) is not ParameterSource.DEFAULT_MAP
+            }
+        loaded = io.read_archive(source, **reading, **fixed)
         if borrow_correlation is not None:
             loaded = io.borrow_correlation(loaded, _number_or_path(borrow_correlation))
         mark_lower_is_better(loaded.settings.lower_is_better or ())
@@ -79,7 +107,7 @@ def archive_options(command: Command, required: bool = True, **fixed: Any) -> Co
             _note_unpaired(loaded)
         return command(archive=loaded, **options)
 
-    argument = click.argument("archive", required=required)
+    argument = click.argument("archive", nargs=-1, required=required)
     return together(argument, *_READING.values(), _borrow_option)(with_archive)
 
 
@@ -87,15 +115,24 @@ optional_archive_options = partial(archive_options, required=False)
 
 
 def note_exclusions(archive: "Archive") -> None:
-    """Say what the ledger holds: a line for each of the commonest reasons."""
-    groups = sorted(archive.exclusions.groupby("reason"), key=lambda group: -len(group[1]))
-    for reason, lines in groups[:REASONS_SHOWN]:
-        places = [
-            " in ".join(filter(None, (line.metric, line.experiment))) for line in lines.itertuples()
-        ]
-        note(f"Left out {listing(places, 2)}: {reason}.")
-    if rest := sum(len(lines) for _, lines in groups[REASONS_SHOWN:]):
-        note(f"{rest} more were left out. The report lists all, as does `archive.exclusions`.")
+    """Say what the ledger holds: for every cause, a line for each of its commonest reasons."""
+    from proxyrank.archive.ledger import PARTS_OF_TESTS
+
+    for cause in archive.exclusions_by_cause["cause"]:
+        places: dict[str, list[str]] = {}
+        for line in archive.ledger:
+            if line.cause is cause:
+                place = " in ".join(filter(None, (line.metric, line.experiment)))
+                places.setdefault(line.reason, []).append(place)
+        reasons = sorted(places, key=lambda reason: -len(places[reason]))
+        for reason in reasons[:REASONS_SHOWN]:
+            named = list(filter(None, places[reason]))
+            if cause in PARTS_OF_TESTS:
+                note(f"Left out{' of ' + listing(named, 2) if named else ''}: {reason}.")
+            else:
+                note(f"Left out {listing(named, 2)}: {reason}.")
+        if rest := sum(len(places[reason]) for reason in reasons[REASONS_SHOWN:]):
+            note(f"Left out {rest} more because {cause}. The report lists all.")
 
 
 def _note_unpaired(archive: "Archive") -> None:

@@ -8,7 +8,7 @@ import click
 
 from proxyrank.cli.outputs import OutputFile
 from proxyrank.cli.parsing import assignments, names, repeated, split
-from proxyrank.cli.printing import note
+from proxyrank.cli.printing import formats_option, note, print_json
 from proxyrank.cli.reading import lower_is_better_option, note_exclusions, relative_option
 from proxyrank.errors import listing
 
@@ -38,7 +38,7 @@ def _allocation(ctx: click.Context, option: click.Parameter, given: str | None) 
     if given in (None, "equal"):
         return given
     if "=" not in given or Path(given).is_file():
-        from proxyrank.io.units.integrity import read_allocation
+        from proxyrank.io.units.allocation import read_allocation
 
         return read_allocation(given)
     shares = assignments(ctx, option, split([given]))
@@ -46,7 +46,7 @@ def _allocation(ctx: click.Context, option: click.Parameter, given: str | None) 
 
 
 def _label(flag: str, default: str, metavar: str, text: str) -> Any:
-    return click.option(flag, default=default, show_default=True, metavar=metavar, help=text)
+    return click.option(flag, metavar=metavar, help=f"{text}  [default: {default}]")
 
 
 @click.command()
@@ -54,11 +54,23 @@ def _label(flag: str, default: str, metavar: str, text: str) -> Any:
 @_label("--experiment", "experiment", "COLUMN", "Names the experiment.")
 @_label("--arm", "arm", "COLUMN", "Names the arm.")
 @_label("--control", "control", "ARM", "The control arm's label.")
-@click.option("--north-star", required=True, metavar="METRIC", help="What the others should track.")
+@click.option("--north-star", metavar="METRIC", help="What the others should track.")
+@click.option(
+    "--like",
+    metavar="PROXY|ARCHIVE",
+    help="Make the metrics as that file's were made. The rows may lack its north star.",
+)
 @click.option("--new", is_flag=True, help="New tests for `predict`, which may lack that metric.")
 @click.option("--out", required=True, type=OutputFile(".nc", kind="archive"), help="The archive.")
 @click.option("--unit", metavar="COLUMN", help="Unit ids. Without them, each row is a unit.")
 @click.option("--cluster", metavar="COLUMN", help="What was randomised, if it has several rows.")
+@repeated(
+    "--strata",
+    "strata",
+    "A,B",
+    names,
+    "Compare arms within these columns' values, as when the split changed.",
+)
 @repeated(
     "--metrics",
     "metrics",
@@ -69,6 +81,14 @@ def _label(flag: str, default: str, metavar: str, text: str) -> Any:
 @repeated("--ratio", "ratios", "NAME=A/B", _ratios, "Add a ratio of two columns' sums.")
 @repeated("--covariate", "covariates", "METRIC=COLUMN", assignments, "Adjust a metric by CUPED.")
 @repeated("--winsorize", "winsorize", "COLUMN=[Q,]Q", _quantiles, "Cap a column at quantiles.")
+@repeated("--blank-as-zero", "blank_as_zero", "A,B", names, "Columns in which a blank means 0.")
+@repeated(
+    "--blank-as-missing",
+    "blank_as_missing",
+    "A,B|all",
+    names,
+    "Metrics to keep even where their share of blanks differs between arms.",
+)
 @relative_option
 @lower_is_better_option
 @repeated(
@@ -90,11 +110,17 @@ def _label(flag: str, default: str, metavar: str, text: str) -> Any:
     metavar="SD",
     help="Leave out effects above so many control standard deviations, such as 0.1.",
 )
-@click.option("--min-units", default=4, show_default=True, help="The smallest arm to keep.")
-@click.option("--folds", default=2, show_default=True, help="Disjoint folds, for the diagnostics.")
-@click.option("--salt", default="", help="Any other text gives other folds.")
+@click.option("--min-units", type=int, help="The smallest arm to keep.  [default: 4]")
+@click.option("--folds", type=int, help="Disjoint folds, for the diagnostics.  [default: 2]")
+@click.option("--salt", help="Any other text gives other folds.")
+@formats_option("table", "json")
 def command(
-    units: tuple[str, ...], out: str, metrics: list[str], new: bool, **options: Any
+    units: tuple[str, ...],
+    out: str,
+    metrics: list[str],
+    new: bool,
+    output_format: str,
+    **options: Any,
 ) -> None:
     """Turn unit-level rows into an archive.
 
@@ -107,16 +133,24 @@ def command(
       proxyrank summarize warehouse/ --north-star profit --unit customer \\
           --ratio orders/visits --covariate profit=profit_before \\
           --winsorize profit=0.01,0.99 --allocation equal --out archive.nc
-      proxyrank summarize running.csv --north-star profit --new --unit customer --out new.nc
+      proxyrank summarize running.csv --like proxy.json --out new.nc
     """
     from proxyrank import io
 
+    if not options["north_star"] and not options["like"]:
+        raise click.UsageError("Name the metric to track with --north-star, or give --like.")
     source = units[0] if len(units) == 1 else units
     archive = io.summarize(source, metrics=metrics or None, need_north_star=not new, **options)
     archive.save(out)
     note_exclusions(archive)
     for finding in archive.settings["integrity"]:
         note(finding)
+    if output_format == "json":
+        lines = [line._asdict() | {"cause": line.cause.name.lower()} for line in archive.ledger]
+        saved = {"path": out, "experiments": archive.experiments, "north_star": archive.north_star}
+        made = {"settings": archive.settings.to_json(), "exclusions": lines}
+        print_json(saved | {"candidates": archive.candidates} | made)
+        return
     click.echo(
         f"Saved {out}: {len(archive.experiments)} comparisons, north star {archive.north_star!r}, "
         f"{len(archive.candidates)} candidates ({listing(archive.candidates)})."

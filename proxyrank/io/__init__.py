@@ -2,7 +2,15 @@
 
 from proxyrank.io.borrowing import borrow_correlation
 from proxyrank.io.summaries import read_archive
-from proxyrank.io.tables import numbers, place, read_table
+from proxyrank.io.tables import labels, numbers, place, read_table
 from proxyrank.io.units import summarize
 
-__all__ = ["borrow_correlation", "numbers", "place", "read_archive", "read_table", "summarize"]
+__all__ = [
+    "borrow_correlation",
+    "labels",
+    "numbers",
+    "place",
+    "read_archive",
+    "read_table",
+    "summarize",
+]

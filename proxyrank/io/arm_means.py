@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from proxyrank.archive import Exclusion
+from proxyrank.archive import Cause, Exclusion, Fault
 from proxyrank.errors import InputError, listing
-from proxyrank.io import entries, naming, roles, spreads
+from proxyrank.io import entries, naming, normality, roles, spreads
 from proxyrank.io.contrast import Arm, compare
 
 
@@ -23,11 +23,17 @@ def beside_control(
     is_control, key = rows["arm"] == label, ["experiment", "metric"]
     if is_control.all():
         raise InputError(f"{where} has only the control arm {label!r}. Add the treatment's rows.")
-    controls = rows[is_control].set_index(key).filter(roles.ARM_ROLES).add_prefix("control_")
+    controls = (
+        rows[is_control].set_index(key).filter([*roles.ARM_ROLES, "fault"]).add_prefix("control_")
+    )
     treatments = rows[~is_control]
     alone = controls.index.difference(pd.MultiIndex.from_frame(treatments[key]))
-    ledger = [Exclusion(k, m, "only the control arm has a row") for k, m in alone]
-    return treatments.join(controls, on=key), ledger
+    ledger = [
+        Exclusion(k, m, "only the control arm has a row", Cause.MISSING_ARM) for k, m in alone
+    ]
+    joined = treatments.join(controls, on=key)
+    joined["fault"] = joined["fault"].where(joined["fault"].notna(), joined.pop("control_fault"))
+    return joined, ledger
 
 
 def with_effects(rows: pd.DataFrame, north_star: str, relative: bool) -> pd.DataFrame:
@@ -44,14 +50,42 @@ def with_effects(rows: pd.DataFrame, north_star: str, relative: bool) -> pd.Data
     )
     incomplete = rows[["count", "control_count"]].isna().any(axis=1)
     incomplete |= (spreads.unit_variance(rows) + spreads.unit_variance(rows, "control_")).isna()
-    faults = {"an arm lacks its row, count or spread": incomplete.to_numpy()}
-    faults |= {reason: cells[:, 0] for reason, cells in contrast.faults.items()}
+    lacking = Fault("an arm lacks its row, count or spread", Cause.NOT_MEASURED)
+    rows = spreads.with_fault(rows, incomplete, lacking)
+    for fault, cells in contrast.faults.items():
+        rows = spreads.with_fault(rows, cells[:, 0], fault)
+    if "lift" in rows:
+        _refuse_other_lifts(rows)
     return rows.assign(
         effect=np.where(incomplete, np.nan, contrast.effect[:, 0]),
         variance=contrast.covariance[:, 0, 0],
         covariance=contrast.covariance[:, 0, 1] + 0 * (correlation + control_correlation),
         correlation=unknown,
-        fault=np.select(list(faults.values()), list(faults), ""),
+        control_share=contrast.control_share[:, 0],
+    )
+
+
+def _refuse_other_lifts(rows: pd.DataFrame) -> None:
+    """Refuse means that do not give the lifts beside them, as a share, percentage or difference.
+
+    GrowthBook exports the unadjusted mean beside the CUPED-adjusted spread and lift. That mean is
+    far noisier than that spread says.
+    """
+    difference, baseline = rows["mean"] - rows["control_mean"], rows["control_mean"].abs()
+    se = np.sqrt(sum(spreads.unit_variance(rows, p) / rows[p + "count"] for p in ("", "control_")))
+    stated, rounding = rows["lift"], normality.rounding_error(rows["lift"])
+    means_rounding = normality.rounding_error(rows["mean"]) * 2
+    differs = (stated + difference + se).notna()
+    compared = differs.groupby(rows["metric"]).transform("sum")
+    for unit in (baseline, baseline / 100, 1):
+        differs &= (stated * unit - difference).abs() > se / 10 + rounding * unit + means_rounding
+    roles.refuse(
+        rows,
+        differs & (differs.groupby(rows["metric"]).transform("sum") > compared / 4),
+        "lift",
+        "the arms' means give another, so the platform adjusted it (CUPED, or a prior) and the "
+        "spread is not that of these means. Read its lifts and their fixed-horizon intervals "
+        "instead, as in `--column effect=percentChange`.",
     )
 
 

@@ -60,10 +60,10 @@ def _read_matrix(source: pd.DataFrame | StrPath, metrics: list[str]) -> Array:
     if isinstance(source, pd.DataFrame) and list(source.index) == list(source.columns):
         source = source.rename_axis("name of the metric")
     table = tables.read_table(source)
-    where, labels = table.attrs["source"], table.iloc[:, 0].tolist()
+    where, labels = table.attrs["source"], tables.labels(table.iloc[:, 0]).tolist()
     rows = [labels.index(naming.find_name(name, labels, "row", where)) for name in metrics]
     columns = [naming.find_name(name, list(table), "column", where) for name in metrics]
-    matrix = np.column_stack([tables.numbers(table, column)[rows] for column in columns])
+    matrix = np.column_stack(list(tables.numbers(table, columns).values()))[rows]
     matrix = np.where(np.isnan(matrix), matrix.T, matrix)
     sound = (np.abs(matrix) <= 1 + ROUNDING) & (np.abs(matrix - matrix.T) <= ROUNDING)
     np.fill_diagonal(sound, ~(np.abs(matrix.diagonal() - 1) > ROUNDING))

@@ -1,10 +1,9 @@
-"""Text cells as numbers, labels and dates. What could be read two ways is refused."""
+"""Text cells as numbers or as plain text. What could be read two ways is refused."""
 
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from unicodedata import normalize
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,47 +12,74 @@ from proxyrank.errors import InputError
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "–", "—", ".")
 USUAL_GAPS = ("NA", "N/A", "NULL", "null", "None", "\\N")  # as R and databases write them
-TRUTH_VALUES = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+TRUTH_VALUES = {"true": "1", "false": "0", "yes": "1", "no": "0", "t": "1", "f": "0"}
 THOUSANDS = {".": ",", ",": "."}
 
-_UNSEEN = str.maketrans("\u00a0\u202f", "  ", "\0\u200b\ufeff")
 _ORNAMENTS = r"[\s\p{Z}\p{Sc}'’]"  # spaces, currency signs, apostrophes between thousands
 
 
 class CellError(InputError):
     """A cell that cannot be read. The caller knows the file, and adds the place to the message."""
 
-    def __init__(self, message: str, position: int = 0) -> None:
+    def __init__(self, message: str, position: int = 0, words: int = 0) -> None:
         super().__init__(message)
         self.position = position
+        self.words = words  # how many of the cells are no number at all
 
 
 def is_text(cells: pa.Array) -> bool:
     return cells.type in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def to_text(cells: pa.Array) -> pa.Array:
-    """Cells of any type as text. The id 7 reads the same whether stored as 7, 7.0 or '7'."""
+def as_integers(cells: pa.Array) -> pa.Array:
+    """Floats and decimals as integers, if all are whole. Other cells are left as they are."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)
-        with suppress(pa.ArrowInvalid):
-            cells = cells.cast(pa.int64())
+    if pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type):
+        for whole in (pa.int64(), pa.decimal128(38, 0))[: 1 + pa.types.is_decimal(cells.type)]:
+            with suppress(pa.ArrowInvalid):
+                return cells.cast(whole)
+    return cells
+
+
+def to_text(cells: pa.Array) -> pa.Array:
+    """Cells of any type as text. The id 7 reads the same whether stored as 7, 7.0 or '7'."""
+    cells = as_integers(cells)
     try:
         return cells.cast(pa.large_string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # such as UUIDs and binary digests
         return pa.array(map(_written, cells.to_pylist()), pa.large_string())
 
 
-def to_label(text: str) -> str:
-    """A name without the differences that cannot be seen: in accents, spaces and NULs."""
-    return normalize("NFC", text).translate(_UNSEEN).strip()
-
-
 def decimal_mark(cells: pa.Array) -> str | None:
     """The one mark under which the most cells are numbers; None if both do equally well."""
-    bare = _bare(cells)
+    bare = _bare(cells.cast(pa.large_string()))
     point, comma = (pc.sum(_is_number(bare, mark)).as_py() or 0 for mark in ".,")
     return None if point == comma else "." if point > comma else ","
+
+
+def decimal_marks(
+    samples: Mapping[str, pa.Array], named: Collection[str], delimiter: str
+) -> dict[str, str | None]:
+    """The decimal mark of each sampled column of numbers; None where nothing tells.
+
+    A column's own cells decide. Failing that, the columns that the user `named` do, and no others:
+    a version such as 5.1 says nothing of the rest. Last comes the file's delimiter, since with
+    semicolons 1.234 may be a whole number.
+    """
+    text = {name: cells for name, cells in samples.items() if is_text(cells)}
+    own = {name: decimal_mark(cells) for name, cells in text.items()}
+    shown = {mark for name, mark in own.items() if mark and name in named}
+    common = shown.pop() if len(shown) == 1 else None
+
+    def usual(cells: pa.Array) -> str | None:
+        has_commas = pc.any(pc.match_substring(cells, ",")).as_py()
+        return "." if delimiter == "," or not (delimiter == ";" or has_commas) else None
+
+    marks = {name: own[name] or common or usual(cells) for name, cells in text.items()}
+    return dict.fromkeys(samples, ".") | marks
 
 
 def is_numeric(column: pa.Array) -> bool:
@@ -84,37 +110,23 @@ def to_numbers(cells: pa.Array, mark: str | None = ".") -> Array:
     try:
         return _read_written_numbers(coded.dictionary.fill_null(""), mark)[codes]
     except CellError as error:
-        raise CellError(str(error), int(np.argmax(codes == error.position))) from None
+        position = int(np.argmax(codes == error.position))
+        words = np.count_nonzero(~_readable(coded.dictionary.fill_null(""))[codes])
+        raise CellError(str(error), position, int(words)) from None
 
 
-def to_times(cells: pd.Series) -> pd.Series:
-    """Dates, or plain numbers such as days since the start: values that sort in time."""
-    with suppress(CellError):
-        text = pa.array(cells.tolist(), pa.string())
-        return pd.Series(to_numbers(text, decimal_mark(text) or "."), cells.index)
-    written = cells.mask(cells.str.lower().isin(MISSING))
-    readings = [
-        pd.to_datetime(written, format=style, errors="coerce", utc=True).dt.tz_localize(None)
-        for style in ("ISO8601", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y")
-    ]
-    unread = [(reading.isna() & written.notna()).to_numpy() for reading in readings]
-    whole = [reading for reading, gaps in zip(readings, unread, strict=True) if not gaps.any()]
-    if whole:
-        faulty, fault = (whole[0] != whole[-1]) & written.notna(), "could be day or month first"
-    else:
-        faulty, fault = min(unread, key=np.sum), "is not a date"
-    for position in np.flatnonzero(faulty)[:1]:
-        raise CellError(f"{cells.iloc[position]!r} {fault}. Write dates as 2026-03-31.", position)
-    return whole[0]
+def _readable(cells: pa.Array) -> Array:
+    """Which cells are numbers, truth values or missing."""
+    bare = _bare(cells)
+    numbers = pc.or_(_is_number(bare, "."), _is_number(bare, ","))
+    return np.asarray(pc.or_(numbers, pc.is_in(bare, pa.array([*TRUTH_VALUES, *MISSING]))))
 
 
 def _mostly_numbers(cells: pa.Array) -> bool:
     """Whether at least half of the filled cells are numbers or truth values."""
-    bare = _bare(cells.drop_null().cast(pa.large_string()))
-    bare = bare.filter(pc.invert(pc.is_in(bare, pa.array(MISSING))))
-    numbers = pc.or_(_is_number(bare, "."), _is_number(bare, ","))
-    numbers = pc.or_(numbers, pc.is_in(bare, pa.array(list(TRUTH_VALUES))))
-    return 2 * numbers.true_count >= len(bare)
+    cells = cells.drop_null().cast(pa.large_string())
+    filled = cells.filter(pc.invert(pc.is_in(_bare(cells), pa.array(MISSING))))
+    return 2 * int(_readable(filled).sum()) >= len(filled)
 
 
 def _written(value: object) -> str | None:
@@ -138,9 +150,10 @@ def _is_number(bare: pa.Array, mark: str) -> pa.Array:
 def _read_written_numbers(cells: pa.Array, mark: str | None) -> Array:
     """Read numbers as people write them: 1.234,5 or $1,234.50 or 12% or n/a."""
     bare = _bare(cells)
-    for word, digit in TRUTH_VALUES.items():
-        bare = pc.if_else(pc.equal(bare, word), digit, bare)
     bare = pc.if_else(pc.is_in(bare, pa.array(MISSING)), None, bare)
+    if pc.all(pc.is_in(bare.drop_null(), pa.array([*TRUTH_VALUES, "0", "1"]))).as_py():
+        for word, digit in TRUTH_VALUES.items():
+            bare = pc.if_else(pc.equal(bare, word), digit, bare)
     mark = decimal_mark(bare) or mark
     if (position := pc.index(_is_number(bare, mark or "."), False).as_py()) >= 0:
         raise CellError(

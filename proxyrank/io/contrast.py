@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxyrank.archive import Array
+from proxyrank.archive import Array, Cause, Fault
 from proxyrank.archive.arms import POOL_BELOW
 
 MIN_UNITS = 4  # an arm with fewer is left out
@@ -54,11 +54,12 @@ class Arm(NamedTuple):
 
 
 class Contrast(NamedTuple):
-    """Treatment against control. `faults` marks, by reason, the cells that cannot be used."""
+    """Treatment against control. `faults` marks the cells that cannot be used."""
 
     effect: Array  # (..., metric)
     covariance: Array  # (..., metric, metric)
-    faults: dict[str, Array]
+    faults: dict[Fault, Array]
+    control_share: Array  # (..., metric): of the variance
 
 
 def compare(
@@ -91,15 +92,21 @@ def compare(
             base = np.where(np.expand_dims(small.all(-1), (-2, -1)), pooled.covariance, covariance)
             covariance = _scaled(base, np.sqrt(variance / _diagonal(base)))
     faults = {
-        f"an arm has fewer than {min_units} units with this metric": fewest < min_units,
-        "an arm has no mean, or a denominator of zero": np.isnan(treatment.mean + control.mean),
+        Fault(
+            f"an arm has fewer than {min_units} units with this metric", Cause.TOO_FEW_UNITS
+        ): fewest < min_units,
+        Fault("an arm has no mean, or a denominator of zero", Cause.UNDEFINED): np.isnan(
+            treatment.mean + control.mean
+        ),
     } | {why: np.where(small, pooled.faults[why], own.faults[why]) for why in own.faults}
     usable = np.ones_like(small)
-    for reason, cells in faults.items():
-        faults[reason] = cells & usable
+    for fault, cells in faults.items():
+        faults[fault] = cells & usable
         usable &= ~cells
     effect = np.where(usable, np.where(small, pooled.effect, own.effect), np.nan)
-    return Contrast(effect, covariance, faults)
+    return Contrast(
+        effect, covariance, faults, np.where(small, pooled.control_share, own.control_share)
+    )
 
 
 def _covariances_of_means(arms: tuple[Arm, Arm], pool: bool) -> list[Array]:
@@ -121,7 +128,8 @@ def _contrast(
     (treatment, control), (v_treatment, v_control) = arms, covariances
     effect = np.nan_to_num(treatment.mean - control.mean)
     if not covariates and not relative:
-        return Contrast(effect, v_treatment + v_control, {})
+        v = v_treatment + v_control
+        return Contrast(effect, v, {}, _diagonal(v_control) / _diagonal(v))
     jacobian, inflation = _identity_like(v_control), np.ones_like(effect)
     if covariates:
         y, x = list(covariates), list(covariates.values())
@@ -142,13 +150,15 @@ def _contrast(
         baseline = np.abs(control.mean)
         near_zero = baseline <= MIN_BASELINE * np.sqrt(_diagonal(v_control))
         reason = f"the control mean is within {MIN_BASELINE} standard errors of zero"
-        faults[f"{reason}: a relative lift is undefined"] = near_zero
+        faults[Fault(f"{reason}: a relative lift is undefined", Cause.UNDEFINED)] = near_zero
         effect = effect / baseline
         by_baseline = _identity_like(jacobian) * (effect / control.mean)[..., None]
         by_treatment = _finite(jacobian / baseline[..., None])
         by_control = -by_treatment - _finite(by_baseline)
-    covariance = _transform(by_treatment, v_treatment) + _transform(by_control, v_control)
-    return Contrast(effect, _scaled(covariance, np.sqrt(inflation)), faults)
+    from_control = _transform(by_control, v_control)
+    covariance = _transform(by_treatment, v_treatment) + from_control
+    share = _diagonal(from_control) / _diagonal(covariance)
+    return Contrast(effect, _scaled(covariance, np.sqrt(inflation)), faults, share)
 
 
 def _transform(jacobian: Array, matrix: Array) -> Array:

@@ -1,67 +1,110 @@
-"""How a sheet or a text file lays out its table: the header, delimiter and decimal mark."""
+"""How a sheet or a text file lays out its table: the encoding, header, delimiter and quotes."""
 
 import csv
 import io
-import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+import chardet
 import pyarrow as pa
 
-from proxyrank.errors import InputError, listing
-from proxyrank.io.cells import decimal_mark
-from proxyrank.io.files import reading
+from proxyrank.errors import InputError
+from proxyrank.io.naming import to_label
 
 DELIMITERS = [",", ";", "\t", "|"]
-SAMPLE_LINES = 60
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+SAMPLE_LINES = 100
+SAMPLE_BYTES = 2**20
+MAX_COLUMNS = 10_000
 
 
 class Layout(NamedTuple):
-    """Where a text file's table begins, and how it is punctuated."""
+    """Where a text file's table begins, and how it is written."""
 
+    encoding: str
     delimiter: str
+    quoted: bool  # whether the file holds any quote
+    escape: str | None  # Spark writes a quote within quotes as \"
     header_line: int  # counted from 1
     header: list[str]
-    decimal: str | None  # None when the first lines do not tell
-    rows: list[list[str]]  # those first lines, below the header
+    rows: list[list[str]]  # the first lines below the header
 
 
-def header_position(rows: Sequence[Sequence[str]]) -> int:
+class Columns(NamedTuple):
+    """A table's columns. A name that is repeated is an error only if that column is read."""
+
+    positions: dict[str, int]  # by tidied name; a column without one is called `column 3`
+    repeated: set[str]
+
+    @classmethod
+    def of(cls, header: Sequence[object], where: str) -> "Columns":
+        if len(header) > MAX_COLUMNS:
+            raise InputError(
+                f"{where} has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}. Export "
+                "only those that you need."
+            )
+        names = [to_label(str(name)) or f"column {i}" for i, name in enumerate(header, 1)]
+        positions: dict[str, int] = {}
+        for position, name in enumerate(names):
+            positions.setdefault(name, position)
+        return cls(positions, {name for name, count in Counter(names).items() if count > 1})
+
+    def select(self, names: Sequence[str], where: str) -> dict[str, int]:
+        """The positions of those of `names` that are here, in the table's order."""
+        for name in self.repeated.intersection(names):
+            raise InputError(f"{where} has more than one column {name!r}. Rename one.")
+        wanted = set(names)
+        return {name: position for name, position in self.positions.items() if name in wanted}
+
+
+def header_position(rows: Sequence[Sequence[object]]) -> int:
     """The first row that is mostly filled. Those above it are titles, notes or empty."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    filled = [sum(bool(str(cell).strip()) for cell in row) for row in rows]
     return next((i for i, count in enumerate(filled) if 2 * count > max(filled)), 0)
 
 
-def check_header(header: Sequence[str], where: str) -> None:
-    named = [name for name in header if name]
-    if not named:
-        raise InputError(f"{where} is empty. It needs a header and rows.")
-    if repeated := sorted({name for name in named if named.count(name) > 1}):
-        raise InputError(f"{where} has more than one column {listing(repeated)}. Rename one.")
-
-
-def file_decimal_mark(rows: Iterable[Sequence[str]], delimiter: str = ",") -> str | None:
-    """The decimal mark that some rows show. Semicolons warn that 1.234 may be a whole number."""
-    cells = [cell for row in rows for cell in row]
-    doubtful = delimiter == ";" or any(re.fullmatch(r"[\d,]+,\d+", cell) for cell in cells)
-    return decimal_mark(pa.array(cells, pa.string())) or (None if doubtful else ".")
-
-
 def sniff(path: Path) -> Layout:
-    """The layout of a CSV file, from its first lines."""
-    with reading(path), io.TextIOWrapper(pa.input_stream(path), "utf-8-sig") as stream:
-        lines = list(islice(io.StringIO(stream.read(2**18)), SAMPLE_LINES))
-        delimiter = _delimiter("".join(lines))
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        numbered = [(reader.line_num, row) for row in reader] or [(1, [])]
-    rows = [row for _, row in numbered]
+    """The layout of a CSV file."""
+    telling, quoted, escaped = _survey(path)
+    found = chardet.detect(telling, max_bytes=len(telling) + 1, include_encodings=ENCODINGS)
+    encoding = str(found["encoding"] or "utf-8").lower()
+    encoding = "utf-8" if encoding in ("ascii", "utf-8-sig") else encoding
+    with io.TextIOWrapper(pa.input_stream(path), encoding, "replace") as stream:
+        text = stream.read(SAMPLE_BYTES).removeprefix("\ufeff")
+    lines = list(islice(io.StringIO(text), SAMPLE_LINES))
+    delimiter = _delimiter("".join(lines)[: SAMPLE_BYTES // 64])
+    escape = _escape(escaped.decode(encoding, "replace"), delimiter)
+    reader = csv.reader(lines, delimiter=delimiter, escapechar=escape, skipinitialspace=True)
+    numbered: list[tuple[int, list[str]]] = []
+    with suppress(csv.Error):  # a huge cell ends the sample early
+        numbered.extend((reader.line_num, row) for row in reader)
+    line_numbers, rows = zip(*numbered or [(1, [])], strict=True)
     top = header_position(rows)
-    header = [name.strip() for name in rows[top]]
-    check_header(header, str(path))
-    body = rows[top + 1 :]
-    return Layout(delimiter, numbered[top][0], header, file_decimal_mark(body, delimiter), body)
+    header, body = rows[top], [row for row in rows[top + 1 :] if any(map(str.strip, row))]
+    # Some programs end each row with a delimiter, but not the header; or the reverse.
+    if body and all(row[len(header) :] == [""] for row in body):
+        header = [*header, ""]
+    elif body and all(header[len(row) :] == [""] for row in body):
+        header = header[:-1]
+    return Layout(encoding, delimiter, quoted, escape, line_numbers[top], header, body)
+
+
+def _survey(path: Path) -> tuple[bytes, bool, bytes]:
+    """What the first lines may not show: bytes beyond ASCII, quotes, and rows from the first \\" on."""
+    telling, quoted, escaped = b"", False, b""
+    with io.BufferedReader(pa.input_stream(path)) as stream:
+        while block := stream.read(SAMPLE_BYTES // 4) + stream.readline(SAMPLE_BYTES):
+            if not telling or (not block.isascii() and telling.isascii()):
+                telling = block
+            if b'"' in block:
+                quoted = True
+                if not escaped and b"\\" in block and (found := block.find(b'\\"')) >= 0:
+                    escaped = block[block.rfind(b"\n", 0, found) + 1 :]
+    return telling, quoted, escaped
 
 
 def _delimiter(sample: str) -> str:
@@ -72,3 +115,13 @@ def _delimiter(sample: str) -> str:
 
     dialect = clevercsv.Detector().detect(sample, delimiters=present)
     return dialect.delimiter if dialect and dialect.delimiter in present else present[0]
+
+
+def _escape(rows: str, delimiter: str) -> str | None:
+    """A backslash, if the first row is well-formed only when that escapes its quotes."""
+    for escape in (None, "\\"):
+        with suppress(csv.Error):
+            lines = io.StringIO(rows, newline="")
+            next(csv.reader(lines, delimiter=delimiter, escapechar=escape, strict=True), None)
+            return escape
+    return None

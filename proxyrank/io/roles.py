@@ -7,31 +7,51 @@ from typing import Any
 import pandas as pd
 
 from proxyrank.errors import InputError, listing
-from proxyrank.io import cells, files, naming, tables
+from proxyrank.io import files, naming, tables
+from proxyrank.io.sources.batches import Source
 
-LABELS = ("experiment", "arm", "metric", "domain", "snapshot")
+LABELS = ("experiment", "arm", "metric", "domain", "snapshot", "date")
 EFFECT_SPREADS = ("variance", "se", "statistic", "lower", "upper")
 ARM_SPREADS = ("unit_variance", "sd", "se")
 ARM_ROLES = ("mean", "count", *ARM_SPREADS, "correlation")
 CONTROL_ROLES = tuple(f"control_{role}" for role in ARM_ROLES)
 NUMBERS = (*dict.fromkeys(("effect", *EFFECT_SPREADS, "covariance", *ARM_ROLES)), *CONTROL_ROLES)
-ROLES = (*LABELS, "date", *NUMBERS)
+CROSS_CHECKS = ("p_value", "lift")  # only compared with the rest, so a cell may hold anything
+ROLES = (*LABELS, *NUMBERS, *CROSS_CHECKS)
 
-SYNONYMS = {"se": "standard_error", "lower": "ci_lower", "upper": "ci_upper"}
+SYNONYMS = {
+    "se": ("standard_error", "std_err"),
+    "lower": ("ci_lower",),
+    "upper": ("ci_upper",),
+    "p_value": ("p", "pval"),
+    "lift": ("percentChange",),
+}
 HOW_TO_MAP = "or map it: `--column {0}=NAME`, in Python `columns={{'{0}': NAME}}`"
 
 
-def read_rows(source: Any, columns: Mapping[str, str], where: Mapping[str, Any]) -> pd.DataFrame:
+def read_rows(
+    source: Any, columns: Mapping[str, str], where: Mapping[str, Any], control: object
+) -> pd.DataFrame:
     """The rows of one or more tables, with a column per role and the place of each row."""
     if unknown := [role for role in columns if role not in ROLES]:
         raise InputError(f"{listing(unknown)} is not a role. Choose from {listing(ROLES, 50)}.")
-    sources = [source] if isinstance(source, pd.DataFrame) else files.find_files(source)
-    parts = []
-    for part in sources:
-        table = _filtered(tables.read_table(part), where)
-        named_by_file = isinstance(part, Path) and str(part) != str(Path(str(source)))
-        parts.append(_by_role(table, columns, part if named_by_file else None))
-    return pd.concat(parts, ignore_index=True)
+    alone = files.in_memory(source) or (isinstance(source, str | Path) and Path(source).is_file())
+    parts = [_read_text(part, columns, where, not alone) for part in tables.open_tables(source)]
+    for name, value in where.items():
+        found = [tables.labels(part[f"where {name}"]) for part in parts]
+        known = list(pd.concat(found).unique())
+        label = naming.match_label(value, known)
+        label = label or naming.find_name(str(value), known, name, files.describe(source))
+        parts = [part[column == label] for part, column in zip(parts, found, strict=True)]
+    rows = pd.concat([_by_role(part, control) for part in parts], ignore_index=True)
+    if rows.empty:
+        raise InputError(f"{files.describe(source)} has no such rows. Check the file and filters.")
+    if "effect" in rows and "mean" in rows:
+        raise InputError(
+            f"{files.describe(source)} mixes tables of effects with tables of arms' means. Read "
+            "each kind on its own."
+        )
+    return rows.fillna({role: "" for role in LABELS if role in rows})
 
 
 def place(row: pd.Series) -> str:
@@ -49,26 +69,32 @@ def refuse(rows: pd.DataFrame, faulty: pd.Series, role: str, fault: str) -> None
         raise InputError(f"{place(row)}: {role} of {cell(row)} is {row[role]:g}; {fault}")
 
 
-def _filtered(table: pd.DataFrame, where: Mapping[str, Any]) -> pd.DataFrame:
-    source = table.attrs["source"]
-    for name, value in where.items():
-        column = table[naming.find_name(name, list(table), "column", source)]
-        table = table[column == naming.find_name(str(value), list(column.unique()), name, source)]
+def _read_text(
+    source: Source, columns: Mapping[str, str], where: Mapping[str, Any], named_by_file: bool
+) -> pd.DataFrame:
+    """Only the columns that have a role, or that filter the rows."""
+    header = source.sample.schema.names
+    found = _find_columns(header, columns, source.name, named_by_file)
+    for name in where:
+        found[f"where {name}"] = naming.find_name(name, header, "column", source.name)
+    table = tables.read_columns(source, found)
+    if "experiment" not in table:
+        table["experiment"] = Path(source.name).name.removesuffix(".gz").rsplit(".", 1)[0]
     return table
 
 
-def _by_role(table: pd.DataFrame, columns: Mapping[str, str], file: Path | None) -> pd.DataFrame:
-    found = _find_columns(list(table), columns, table.attrs["source"], file is not None)
+def _by_role(table: pd.DataFrame, control: object) -> pd.DataFrame:
     rows = pd.DataFrame({"origin": f"{table.attrs['source']} {table.index.name}"}, table.index)
     rows = rows.assign(line=table.index, arm="")
-    if file is not None:
-        rows["experiment"] = file.name.removesuffix(".gz").rsplit(".", 1)[0]
-    for role, name in found.items():
-        if role in LABELS:
-            codes, spellings = pd.factorize(table[name])
-            rows[role] = spellings.map(cells.to_label).take(codes)
-        else:
-            rows[role] = (tables.times if role == "date" else tables.numbers)(table, name)
+    rows = rows.assign(**tables.numbers(table, table.columns.intersection(NUMBERS)))
+    tidy = naming.label_rules(control)
+    for role in table.columns.intersection(LABELS):
+        rows[role] = tables.labels(table[role], tidy.get(role, naming.to_label))
+    for role in table.columns.intersection(CROSS_CHECKS):
+        text = table[role].str.replace(",", ".").str.removesuffix("%")
+        rows[role] = pd.to_numeric(text, errors="coerce").astype(float)
+    if "arm" in table:
+        rows["several_arms"] = table["arm"].str.lower().isin(naming.SEVERAL_ARMS)
     for role in ("experiment", "metric"):
         for line in rows.index[rows[role] == ""][:1]:
             raise InputError(
@@ -90,9 +116,17 @@ def _find_columns(
     if {"lower", "upper"} & {*columns}:
         overruled = spreads - {"lower", "upper"}
     for role in [role for role in ROLES if role not in {*columns, *overruled}]:
-        synonym = SYNONYMS.get(role, role)
-        if name := naming.match_name(role, free) or naming.match_name(synonym, free):
+        names = [role, *SYNONYMS.get(role, ())]
+        if role in ("lower", "upper", "p_value") and "effect" in found:  # as effect_size_ci_lower
+            names = [f"{found['effect']}_{name}" for name in names] + names
+        if name := next(filter(None, (naming.match_name(name, free) for name in names)), None):
             found[role] = name
+    for role in ("lower", "upper"):
+        if "sequential" in found.get(role, "").lower():
+            raise InputError(
+                f"{source}: {found[role]!r} bounds a sequential interval, which is wider than a "
+                "normal one and gives no standard error. Map 'se', or a fixed-horizon interval."
+            )
 
     per_arm = "mean" in columns or ("mean" in found and "effect" not in found)
     kind: tuple[str, ...] = ("effect", *EFFECT_SPREADS, "covariance", "correlation")
@@ -102,7 +136,8 @@ def _find_columns(
         raise InputError(
             f"{listing(stray)} has no meaning beside {kind[0]!r}. Map {listing(kind[1:], 50)}."
         )
-    found = {role: name for role, name in found.items() if role in kind or role not in NUMBERS}
+    kept = (*LABELS, *kind, "lift" if per_arm else "p_value")
+    found = {role: name for role, name in found.items() if role in kept}
     needs: list[tuple[str, ...]] = (
         [("metric",)] if named_by_file else [("experiment",), ("metric",)]
     )

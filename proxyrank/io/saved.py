@@ -1,14 +1,30 @@
-"""Saved archives, under their own north star or another."""
+"""Saved archives: one or several, under their own north star or another."""
 
+from pathlib import Path
 from typing import Any
 
 from proxyrank.archive import Archive
 from proxyrank.errors import InputError, listing
+from proxyrank.io import files
+from proxyrank.io.combining import combine
 from proxyrank.io.naming import find_name
-from proxyrank.storage import StrPath
 
 
-def reopen(path: StrPath, north_star: str | None) -> Archive:
+def archive_paths(source: Any) -> list[Path]:
+    """The saved archives that a source means; none if it means tables."""
+    paths = [] if files.in_memory(source) else files.find_files(source)
+    return paths if all(path.suffix.lower() == ".nc" for path in paths) else []
+
+
+def open_archives(
+    paths: list[Path], north_star: str | None, need_north_star: bool, replace: bool
+) -> Archive:
+    """Saved archives as one. New experiments to predict keep the north star that they have."""
+    wanted = north_star if need_north_star else None
+    return combine({str(path): _reopen(path, wanted) for path in paths}, replace=replace)
+
+
+def _reopen(path: Path, north_star: str | None) -> Archive:
     """Load an archive. Another north star needs its covariances with the other metrics."""
     archive = Archive.load(path)
     if north_star is None:

@@ -1,18 +1,30 @@
 """Archives from tables of summaries: effects, or the means of each arm."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from proxyrank.archive import Archive, Array, Exclusion
+from proxyrank.archive import Archive, Array, Cause, Exclusion, Fault, Settings
 from proxyrank.archive.checks import CovarianceError
 from proxyrank.errors import InputError, listing
-from proxyrank.io import arm_means, entries, naming, roles, snapshots, spreads
-from proxyrank.io.saved import reopen
+from proxyrank.io import (
+    arm_means,
+    entries,
+    files,
+    naming,
+    normality,
+    roles,
+    saved,
+    selection,
+    snapshots,
+    spreads,
+)
 from proxyrank.storage import StrPath
+
+NO_EFFECT = Fault("the effect is missing", Cause.NOT_MEASURED)
 
 
 def read_archive(
@@ -27,6 +39,9 @@ def read_archive(
     confidence: float = 0.95,
     lower_is_better: Iterable[str] = (),
     need_north_star: bool = True,
+    log: Iterable[str] = (),
+    since: object = None,
+    replace: bool = False,
 ) -> Archive:
     """Read a saved archive, an effects table, or a table of each arm's means.
 
@@ -34,55 +49,107 @@ def read_archive(
     `experiment, metric, effect, variance, covariance`. The covariance is with the north star.
 
     Args:
-        source: A DataFrame, a saved .nc file, or CSV, xlsx or Parquet files (a path, pattern,
-            folder or list). Of several files, one with no experiment column is named by its file.
+        source: A pandas or Arrow table, or saved .nc, CSV, xlsx or Parquet files (a path, pattern,
+            folder or list). Of several tables, one with no experiment column is named by its file.
         north_star: The metric that the others should track. It may be left out if the source
             shows which it is.
         columns: The table's names for the roles, such as `{"effect": "abs_delta"}`.
-        where: Keep only the rows that have these values, by column.
-        snapshot: Which of an experiment's repeated readings to use: "first", "last" or a value.
+        where: Keep only the rows with these values, by column; of saved archives, by attribute.
+        snapshot: Which of an experiment's repeated readings to use: "first", "last", or the last
+            at or before a time. The north star keeps its last reading.
         control: The control arm's label, if each arm has its own rows.
         relative: Turn arms' means into relative lifts instead of differences.
         confidence: The level of the intervals in `lower` and `upper`.
         lower_is_better: Metrics whose effects change sign, so that higher is better in all.
         need_north_star: False for new experiments to predict, which may lack `north_star`.
+        log: Metrics whose effects are ratios, such as hazard ratios, or "all". Their effects and
+            intervals are replaced by logs; a given standard error must be that of the log.
+        since: Keep only the experiments of this date or later.
+        replace: Where saved archives hold the same test, keep the reading that is listed last.
     """
-    if isinstance(source, str | Path) and Path(source).suffix.lower() == ".nc":
-        if columns or where or relative or lower_is_better or (snapshot, control) != (None, None):
+    name = files.describe(source)
+    if paths := saved.archive_paths(source):
+        table_options = columns or relative or lower_is_better or log
+        if table_options or (snapshot, control, confidence) != (None, None, 0.95):
             raise InputError(
-                f"{source} is a saved archive, so options for reading tables do not apply. Give "
+                f"{name} is a saved archive, so options for reading tables do not apply. Give "
                 "them when you make the archive."
             )
-        return reopen(source, north_star if need_north_star else None)
+        archive = saved.open_archives(paths, north_star, need_north_star, replace)
+        return selection.select(archive, where or {}, since, name)
+    if replace:
+        raise InputError(
+            f"{name} is a table, and `replace` applies to saved archives. To choose among a "
+            "table's readings, use `--snapshot last`."
+        )
 
-    rows = roles.read_rows(source, columns or {}, where or {})
-    row_per_arm = "effect" not in rows and "control_mean" not in rows
-    ledger: list[Exclusion] = []
-    if snapshot is not None:
-        together = ["experiment"] if row_per_arm else ["experiment", "arm"]
-        rows, ledger = snapshots.pick(rows, snapshot, together)
-    snapshots.refuse_repeats(rows)
+    rows = roles.read_rows(source, columns or {}, where or {}, control)
+    entries.check_metric_count(rows["metric"].nunique(), name)
     _refuse_respellings(rows)
-    spreads.check_ranges(rows)
-    name = "the DataFrame" if isinstance(source, pd.DataFrame) else str(source)
-    if "effect" in rows:
-        if relative or control is not None:
-            raise InputError(
-                f"{name} holds effects, and `relative` and `control` apply to the means of arms. "
-                "Leave them out, or map the 'mean' column."
-            )
-        rows = rows.assign(variance=spreads.effect_variance(rows, confidence))
+    has_effects = "effect" in rows
+    row_per_arm = not has_effects and "control_mean" not in rows
+    _refuse_options(rows, relative, control, log, name)
+    rows, ledger = _assigned(rows, row_per_arm, name)
+    if has_effects and control is not None:
+        rows = rows[rows["arm"] != entries.find_control(control, list(rows["arm"].unique()), name)]
+    rows = spreads.without_placeholders(rows)
+    logged = naming.find_names(log, list(rows["metric"].unique()), "metric", name)
     if need_north_star or north_star is None or naming.match_name(north_star, set(rows["metric"])):
         north_star = _find_north_star(rows, north_star, name)
-    if row_per_arm:
-        rows, unpaired = arm_means.beside_control(rows, control, name)
-        ledger += unpaired
-    if "effect" not in rows:
+    if snapshot is not None:
+        together = ["experiment"] if row_per_arm else ["experiment", "arm"]
+        kept = snapshots.pick(rows, snapshot, together, north_star if need_north_star else None)
+        rows, ledger = kept, ledger + snapshots.lost(rows, kept, snapshot)
+    snapshots.refuse_repeats(rows)
+    spreads.check_ranges(rows)
+    if has_effects:
+        rows = spreads.with_variance(normality.on_normal_scale(rows, logged), confidence)
+    else:
+        if row_per_arm:
+            rows, unpaired = arm_means.beside_control(rows, control, name)
+            ledger += unpaired
         rows = arm_means.with_effects(rows, north_star, relative)
     metrics = list(dict.fromkeys([north_star, *rows["metric"].unique()]))
     signs = entries.directions(metrics, lower_is_better, name)
-    settings = {"relative": relative if "mean" in rows else None, "snapshot": snapshot}
-    return _assemble(rows, metrics, signs, ledger, settings)
+    settings = Settings(
+        metrics=tuple(metrics),
+        lower_is_better=tuple(m for m, sign in zip(metrics, signs, strict=True) if sign < 0),
+        relative=None if has_effects else bool(relative),  # effects may be lifts already
+        log=tuple(logged) or (None if has_effects else ()),  # or logs
+        snapshot=snapshot if isinstance(snapshot, int | float | None) else str(snapshot),
+    )
+    archive = _assemble(rows, metrics, signs, ledger, settings, asked=columns or {})
+    return selection.select(archive, {}, since, name)
+
+
+def _refuse_options(
+    rows: pd.DataFrame, relative: bool, control: object, log: Iterable[str], where: str
+) -> None:
+    if "effect" in rows and (relative or (control is not None and not any(rows["arm"]))):
+        raise InputError(
+            f"{where} holds effects, and `relative` and `control` apply to the means of arms. "
+            "Leave them out, or map the 'mean' column."
+        )
+    if "effect" not in rows and log:
+        raise InputError(
+            f"{where} holds arms' means, and `log` applies to effects that are ratios. Leave it "
+            "out, or use `--relative`."
+        )
+
+
+def _assigned(
+    rows: pd.DataFrame, row_per_arm: bool, where: str
+) -> tuple[pd.DataFrame, list[Exclusion]]:
+    """Set aside rows that name no arm, unless their experiment has no need of one."""
+    if "several_arms" not in rows:
+        return rows, []
+    named = rows["arm"] != ""
+    needed = named.groupby(rows["experiment"]).transform("any") | rows["several_arms"].eq(True)
+    unassigned = ~named & (needed | row_per_arm)
+    if unassigned.all():
+        raise InputError(f"{where} has no rows that name an arm. Fill in that column.")
+    ledger = entries.unassigned_rows(rows["experiment"][unassigned].value_counts().to_dict())
+    return rows[~unassigned], ledger
 
 
 def _find_north_star(rows: pd.DataFrame, wanted: str | None, where: str) -> str:
@@ -90,7 +157,11 @@ def _find_north_star(rows: pd.DataFrame, wanted: str | None, where: str) -> str:
     metrics = list(rows["metric"].unique())
     own = pd.Series(True, rows.index)  # rows that could be the north star's own
     if "covariance" in rows:
-        own &= rows["covariance"].isna() | np.isclose(rows["covariance"], rows["variance"], 1e-4, 0)
+        given = rows.reindex(columns=["variance", "se"])
+        variance = given["variance"].fillna(given["se"] ** 2)
+        own &= (rows["covariance"] + variance).isna() | np.isclose(
+            rows["covariance"], variance, 1e-4, 0
+        )
     if "correlation" in rows:
         own &= rows["correlation"].isna() | np.isclose(rows["correlation"], 1)
     possible = own.groupby(rows["metric"]).all()
@@ -119,18 +190,13 @@ def _find_north_star(rows: pd.DataFrame, wanted: str | None, where: str) -> str:
 
 
 def _refuse_respellings(rows: pd.DataFrame) -> None:
-    """Refuse labels such as Clicks and clicks, unless some rows show that they are two things."""
-    for role, other in (("metric", "experiment"), ("experiment", "metric")):
-        labels = pd.Series(rows[role].unique())
-        folded = labels.str.casefold()
-        for _, alike in labels[folded.duplicated(keep=False)].groupby(folded):
-            uses = rows[rows[role].isin(alike)].drop_duplicates([role, other])
-            if not uses[other].duplicated().any():
-                row = uses[uses[role] == alike.iloc[-1]].iloc[0]
-                raise InputError(
-                    f"{roles.place(row)}: the {role} names {listing(alike)} differ only in letter "
-                    "case. Spell them alike if they are one, or rename one."
-                )
+    """Refuse labels such as Clicks and clicks. Metrics may differ so if an experiment has both."""
+    for role in ("experiment", "arm", "metric"):
+        for alike in naming.respellings(rows[role].unique()):
+            uses = rows[rows[role].isin(alike)].drop_duplicates([role, "experiment"])
+            if role != "metric" or not uses["experiment"].duplicated().any():
+                row = uses[uses[role] == alike[-1]].iloc[0]
+                raise naming.respelling_error(alike, role, roles.place(row))
 
 
 def _assemble(
@@ -138,7 +204,8 @@ def _assemble(
     metrics: list[str],
     signs: Array,
     ledger: list[Exclusion],
-    settings: dict[str, Any],
+    settings: Settings,
+    asked: Mapping[str, str],
 ) -> Archive:
     """Lay the rows out as (experiment, metric), north star first."""
     entry = rows.groupby(["experiment", "arm"], sort=False).ngroup().to_numpy()
@@ -158,16 +225,24 @@ def _assemble(
         implied = laid_out("correlation") * np.sqrt(variance) * np.sqrt(variance[:, :1])
     covariance = np.where(np.isnan(covariance), implied, covariance)
 
-    reasons = np.broadcast_to(rows.get("fault", "the effect is missing"), len(rows))
+    faults = rows["fault"].to_numpy()
     for row in np.flatnonzero(rows["effect"].isna()):
-        ledger.append(Exclusion(names[entry[row]], metrics[cell[1][row]], reasons[row]))
+        m = cell[1][row]
+        usual = NO_EFFECT if m else entries.IMMATURE
+        fault = faults[row] if isinstance(faults[row], Fault) else usual
+        ledger.append(Exclusion(names[entry[row]], metrics[m], *fault))
     attributes: dict[str, Any] = {"parent": parents} | ({"arm": arms} if any(arms) else {})
+    if "control_share" in rows:
+        treated, controls, share = map(laid_out, ("count", "control_count", "control_share"))
+        attributes |= entries.design(treated, controls, share, ~np.isnan(effect))
     for role in rows.columns.intersection(["date", "domain"]):
-        values = entries.attribute(rows[role], rows["experiment"], role)
-        attributes[role] = values[parents].to_numpy(None if role == "date" else str)
+        values = entries.attribute(rows[role], rows["experiment"], role, asked=role in asked)
+        if isinstance(values, Exclusion):
+            ledger.append(values)
+        else:
+            attributes[role] = values[parents].to_numpy(None if role == "date" else str)
     known = not np.isnan(covariance[:, 1:]).all()
-    settings["covariance_source"] = "given in the table" if known else "unknown"
-    settings["lower_is_better"] = [m for m, sign in zip(metrics, signs, strict=True) if sign < 0]
+    source = "given in the table" if known else "unknown"
     try:
         return Archive.from_arrays(
             effect * signs,
@@ -178,7 +253,7 @@ def _assemble(
             experiments=names,
             attributes=attributes,
             exclusions=ledger,
-            settings=settings,
+            settings=dataclasses.replace(settings, covariance_source=source),
         )
     except CovarianceError as error:
         row = rows[(cell[0] == error.cell[0]) & (cell[1] == error.cell[1])].iloc[0]

@@ -1,8 +1,6 @@
-"""Small tables as people save them, read as text so that no label is taken for a number."""
+"""Small tables, read whole and as text, so that no label is taken for a number."""
 
-import io
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,161 +8,100 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
-from python_calamine import CalamineError
 
 from proxyrank.archive import Array
-from proxyrank.errors import InputError, listing
-from proxyrank.io import cells, files, layouts, naming
-from proxyrank.storage import StrPath
+from proxyrank.errors import InputError
+from proxyrank.io import cells, files, naming
+from proxyrank.io.sources import open_sources
+from proxyrank.io.sources.batches import Source
+from proxyrank.io.sources.parquet import Parquet
 
 MAX_BYTES = 256 * 2**20
 MAX_ROWS = 10_000_000
 
 
-def read_table(source: StrPath | pd.DataFrame, names: Iterable[str] = ()) -> pd.DataFrame:
-    """Read a CSV, xlsx or Parquet file, or a DataFrame, as trimmed text cells, "" where empty.
+def open_tables(source: Any) -> list[Source]:
+    """The sources of a table that is to be read whole. One past the limit is refused unread."""
+    if not files.in_memory(source):
+        size = sum(path.stat().st_size for path in files.find_files(source))
+        _check_size(files.describe(source), size, MAX_BYTES, "bytes")
+    return open_sources(source)
 
-    The index holds line numbers, for `place`; `numbers` and `times` read a column's values.
-    Titles above the header and empty rows are passed over. A header that differs from one of
-    `names` only in case or spacing takes that name.
+
+def read_table(source: Any, names: Iterable[str] | None = None) -> pd.DataFrame:
+    """Read one CSV, xlsx or Parquet file, or a table in memory. See `read_columns`.
+
+    Only the columns that `names` mean are read, if it is given, and they take those names.
     """
-    if isinstance(source, pd.DataFrame):
-        table = _from_frame(source, "the DataFrame")
-    elif not (path := Path(source)).exists() or path.is_dir():
-        raise InputError(f"there is no file {path}. Check the path.")
-    else:
-        with files.reading(path):
-            _check_size(path, path.stat().st_size, MAX_BYTES, "bytes")
-            table = _from_file(path)
-    filled = (table != "").to_numpy()
-    header = [name or f"column {place}" for place, name in enumerate(table.columns, 1)]
-    kept = (table.columns != "") | filled.any(axis=0)
-    table = table.set_axis(header, axis=1).loc[filled.any(axis=1), kept]
-    if table.empty:
-        raise InputError(f"{table.attrs['source']} has no rows below its header. Add some.")
-    return table.rename(columns={naming.match_name(name, table.columns): name for name in names})
+    if not files.in_memory(source) and not Path(source).is_file():
+        raise InputError(f"there is no file {source}. Check the path.")
+    (opened,) = open_tables(source)
+    header = opened.sample.schema.names
+    found = {name: naming.match_name(name, header) for name in names or header}
+    return read_columns(opened, {name: column for name, column in found.items() if column})
+
+
+def read_columns(source: Source, columns: dict[str, str]) -> pd.DataFrame:
+    """Some columns, `{name: column}`, as trimmed text that is "" where a cell is empty.
+
+    The index holds line numbers, for `place`; `numbers` reads a column's values. Empty rows are
+    passed over. `attrs` has the `source` and its whole `header`.
+    """
+    if isinstance(source, Parquet):
+        _check_size(source.name, source.rows, MAX_ROWS, "rows")
+    parts, lines, size = [], [], 0
+    for piece in source.pieces(list(dict.fromkeys(columns.values())), {}):
+        for batch in piece.batches:
+            text = {name: cells.to_text(batch.table[column]) for name, column in columns.items()}
+            text = {name: pc.utf8_trim_whitespace(c).fill_null("") for name, c in text.items()}
+            parts.append(pa.table(text))
+            lines.append(np.asarray(batch.lines))
+            size += batch.table.nbytes
+            _check_size(source.name, sum(map(len, lines)), MAX_ROWS, "rows")
+            _check_size(source.name, size, 4 * MAX_BYTES, "bytes when unpacked")
+    table = pa.concat_tables(parts).to_pandas()
+    table = table.reindex(range(sum(map(len, lines))))  # even with no columns
+    table.index = pd.Index(np.concatenate(lines), name=source.row_word)
+    table = table[(table != "").any(axis=1)]
+    table.attrs = {
+        "source": source.name,
+        "header": tuple(source.sample.schema.names),
+        "delimiter": source.delimiter,
+        "typed": tuple(n for n, c in columns.items() if not cells.is_text(source.sample[c])),
+    }
+    return table
 
 
 def place(table: pd.DataFrame, line: int) -> str:
-    """Where a row of `read_table`'s result came from, such as `effects.csv line 14`."""
+    """Where a row of a table came from, such as `effects.csv line 14`."""
     return f"{table.attrs['source']} {table.index.name} {line}"
 
 
-def numbers(table: pd.DataFrame, column: str) -> Array:
-    """A column of `read_table`'s result as floats, with NaN for missing cells."""
-    text = pa.table({column: table[column]})[column].combine_chunks()
-    text = pc.if_else(pc.equal(text, ""), None, text)
-    with _located(table, column):
-        return cells.to_numbers(text, table.attrs["decimal"])
+def labels(column: pd.Series, tidy: Callable[[str], str] = naming.to_label) -> pd.Series:
+    """A column of names, each tidied."""
+    codes, spellings = pd.factorize(column)
+    return pd.Series(spellings.map(tidy).take(codes), column.index, dtype=str)
 
 
-def times(table: pd.DataFrame, column: str) -> Array:
-    """A column of `read_table`'s result as dates, or as numbers if that is what it holds."""
-    with _located(table, column):
-        return cells.to_times(table[column]).to_numpy()
-
-
-def to_arrow(frame: pd.DataFrame) -> pa.Table:
-    """A DataFrame's columns and named index levels. A column of mixed types becomes text."""
-    if levels := [name for name in frame.index.names if name and name not in frame]:
-        frame = frame.reset_index(levels)
-    columns = []
-    for _, column in frame.items():
+def numbers(table: pd.DataFrame, columns: Iterable[str]) -> dict[str, Array]:
+    """Some columns as floats, with NaN for missing cells. They share one decimal mark."""
+    text = {name: pa.table({name: table[name]})[name].combine_chunks() for name in columns}
+    written = {name: c[:1000] for name, c in text.items() if name not in table.attrs["typed"]}
+    marks = cells.decimal_marks(written, written, table.attrs["delimiter"])
+    values = {}
+    for name, column in text.items():
         try:
-            columns.append(pa.array(column, from_pandas=True))
-        except (pa.ArrowException, OverflowError):
-            columns.append(pa.array(column.map(str, na_action="ignore"), from_pandas=True))
-    return pa.table(columns, names=[str(name).strip() for name in frame.columns])
+            filled = pc.if_else(pc.equal(column, ""), None, column)
+            values[name] = cells.to_numbers(filled, marks.get(name, "."))
+        except cells.CellError as error:
+            where = place(table, table.index[error.position])
+            raise InputError(f"{where}, column {name!r}: {error}") from None
+    return values
 
 
-@contextmanager
-def _located(table: pd.DataFrame, column: str) -> Iterator[None]:
-    try:
-        yield
-    except cells.CellError as error:
-        where = place(table, table.index[error.position])
-        raise InputError(f"{where}, column {column!r}: {error}") from None
-
-
-def _check_size(path: Path, size: int, limit: int, unit: str) -> None:
+def _check_size(where: str, size: float, limit: int, unit: str) -> None:
     if size > limit:
         raise InputError(
-            f"{path} holds more than {limit:,} {unit}, the limit for a table that is read whole. "
+            f"{where} holds more than {limit:,} {unit}, the limit for a table that is read whole. "
             "Unit-level rows of any size go to `summarize`, as CSV or Parquet."
         )
-
-
-def _from_file(path: Path) -> pd.DataFrame:
-    if path.suffix.lower() in files.PARQUET:
-        _check_size(path, pq.read_metadata(path).num_rows, MAX_ROWS, "rows")
-        return _from_frame(pd.read_parquet(path, dtype_backend="pyarrow"), str(path))
-    return _from_spreadsheet(path) if path.suffix.lower() in files.SPREADSHEETS else _from_csv(path)
-
-
-def _from_frame(frame: pd.DataFrame, source: str) -> pd.DataFrame:
-    typed = to_arrow(frame)
-    layouts.check_header(typed.column_names, source)
-    text = {
-        name: cells.to_text(column.combine_chunks()).to_pandas()
-        for name, column in zip(typed.column_names, typed.columns, strict=True)
-        if not pa.types.is_nested(column.type)
-    }
-    return _tidy(pd.DataFrame(text).rename_axis("row"), list(text), source=source, decimal=".")
-
-
-def _from_spreadsheet(path: Path) -> pd.DataFrame:
-    try:
-        sheets = pd.read_excel(
-            path, sheet_name=None, header=None, dtype=str, na_filter=False, engine="calamine"
-        )
-    except CalamineError as error:
-        raise ValueError(error) from error
-    # Sheets of notes may stand beside the table.
-    tables = {name: sheet for name, sheet in sheets.items() if min(sheet.shape) > 2}
-    if len(tables) > 1:
-        raise InputError(f"{path} has tables on sheets {listing(tables)}. Save one on its own.")
-    sheet = next(iter((tables or sheets).values()))
-    sample = sheet.head(layouts.SAMPLE_LINES).to_numpy().tolist() or [[]]
-    top = layouts.header_position(sample)
-    header = [name.strip() for name in sample[top]]
-    layouts.check_header(header, str(path))
-    sheet.index = pd.RangeIndex(1, len(sheet) + 1, name="row")
-    decimal = layouts.file_decimal_mark(sample[top + 1 :])
-    return _tidy(sheet.iloc[top + 1 :], header, source=str(path), decimal=decimal)
-
-
-def _from_csv(path: Path) -> pd.DataFrame:
-    layout = layouts.sniff(path)
-    with pa.input_stream(path) as stream:
-        content = stream.read(MAX_BYTES + 1)
-    _check_size(path, len(content), MAX_BYTES, "bytes")
-    width = len(layout.header)
-    body = pd.read_csv(
-        io.BytesIO(content),
-        sep=layout.delimiter,
-        names=range(width + 1),  # the spare column shows cells that overflow the header
-        skiprows=layout.header_line - 1,
-        dtype=str,
-        na_filter=False,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-    )
-    spans = np.ones(len(body), int)
-    if b'"' in content:  # a quoted cell may run over several lines
-        spans += sum(column.str.count("\n").to_numpy() for _, column in body.items())
-    body.index = pd.Index(layout.header_line + spans.cumsum() - spans, name="line")
-    table = _tidy(body.iloc[1:], [*layout.header, ""], source=str(path), decimal=layout.decimal)
-    for line in table.index[table.iloc[:, width] != ""][:1]:
-        raise InputError(
-            f"{place(table, line)} has more cells than the header's {width}. Put quotes around "
-            f"any cell that holds {layout.delimiter!r}."
-        )
-    return table
-
-
-def _tidy(body: pd.DataFrame, header: list[str], **attrs: Any) -> pd.DataFrame:
-    trimmed = [column.fillna("").str.strip() for _, column in body.items()]
-    table = pd.concat(trimmed, axis=1).set_axis(header, axis=1)
-    table.attrs = attrs
-    return table

@@ -146,3 +146,22 @@ def test_the_design_follows_its_experiments(arrays):
     assert taken[1].expanded.parent.tolist() == [3, 1]
     assert taken[0].control_share == pytest.approx([5 / 12, 1 / 4])
     assert build(*arrays).estimates.degrees_of_freedom is None
+
+
+def test_a_notebook_shows_metrics_as_measured_and_what_was_left_out(arrays):
+    effect, covariance = arrays
+    covariance[1, 0, 0] = 0
+    names = ["<b>", "<i>", *"cdef"]
+    page = build(
+        effect, covariance, experiments=names, settings={"lower_is_better": ["profit"]}
+    )._repr_html_()
+    assert "6 comparisons" in page and "the metric is constant" in page
+    assert f"<td>{-np.median(effect[:, 1]):.3g}</td>" in page
+    assert "&lt;i&gt;" in page and "<i>" not in page
+
+
+def test_too_few_experiments_gives_the_count_and_the_reason(arrays):
+    effect, covariance = arrays
+    covariance[:5, 1, 1] = 0
+    with pytest.raises(pr.InputError, match=r"usable in 1, of 6, .* the metric is constant"):
+        build(effect, covariance).check_rankable()

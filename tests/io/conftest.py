@@ -1,9 +1,13 @@
+import re
+from pathlib import Path
+
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
 
+from proxyrank.io.sources import batches, text
 from proxyrank.io.units import local
-from proxyrank.io.units.sources import pieces, text
 
 
 @pytest.fixture
@@ -28,9 +32,31 @@ def units():
 @pytest.fixture
 def small_batches(monkeypatch):
     """Make small inputs take the paths that large ones do."""
-    monkeypatch.setattr(pieces, "BATCH_ROWS", 173)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 173)
     monkeypatch.setattr(text, "CSV_BLOCK_BYTES", 8192)
     monkeypatch.setattr(local, "SHARD_CELLS", 3000)
+
+
+@pytest.fixture(scope="session")
+def cases():
+    """Small synthetic inputs, each with one fault that people's files have."""
+    return Path(__file__).parent / "cases"
+
+
+@pytest.fixture(scope="session")
+def moments_query():
+    page = (Path(__file__).parents[2] / "docs/units.md").read_text()
+    return re.search(r"```sql\n(.*?)```", page, re.DOTALL)[1]
+
+
+@pytest.fixture(scope="session")
+def warehouse_moments(moments_query):
+    def run(units, query=moments_query):
+        connection = duckdb.connect()
+        connection.register("units", units)
+        return connection.sql(query).df()
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ from proxyrank import io
 from proxyrank.archive import Array
 from proxyrank.diagnostics.variance.components import Layout
 from proxyrank.errors import InputError, listing
+from proxyrank.io import naming
 from proxyrank.storage import StrPath
 
 CELL = ["construction", "seed"]
@@ -38,6 +39,7 @@ def read_runs(source: Source) -> Runs:
         return source
     table = io.read_table(source, [*RUN, *(name for names in MEASURES for name in names)])
     measure = _measure(table)
+    values = _numbers(table, [name for name in measure if name != "item"])
     keys = _keys(
         table, [name for name in (*RUN, "item") if name in table and name in (*RUN, *measure)]
     )
@@ -51,16 +53,16 @@ def read_runs(source: Source) -> Runs:
     runs = np.bincount(cell[first]).reshape(len(constructions), len(seeds))
     labels = list(constructions), list(seeds)
     if measure == ("score",):
-        return Runs(*labels, Layout(runs), _numbers(table, "score")[first], None, None)
+        return Runs(*labels, Layout(runs), values["score"][first], None, None)
 
     outcomes = None
     if "item" in measure:
-        success = _numbers(table, "success")
+        success = values["success"]
         _refuse(table, ~np.isin(success, (0, 1)), "`success` is not 0 or 1. Correct it.")
         outcomes = run, pd.factorize(keys["item"])[0], success
         successes, items = np.bincount(run, success)[run], np.bincount(run)[run]
     else:
-        successes, items = _numbers(table, "successes"), _numbers(table, "items")
+        successes, items = values["successes"], values["items"]
         fractional = (successes % 1 != 0) | (items % 1 != 0)
         _refuse(table, fractional, "a count is not whole. Put a rate in a `score` column instead.")
         outside = (successes < 0) | (successes > items)
@@ -74,9 +76,9 @@ def _measure(table: pd.DataFrame) -> tuple[str, ...]:
     found = [names for names in MEASURES if set(names) <= set(table)]
     if len(found) != 1 or not set(CELL) <= set(table):
         raise InputError(
-            f"{table.attrs['source']} has the columns {listing(table, 12)}. It needs "
-            "`construction` and `seed`, and just one of: `successes` with `items`; `item` with "
-            "`success`; `score`."
+            f"{table.attrs['source']} has the columns {listing(table.attrs['header'], 12)}. "
+            "It needs `construction` and `seed`, and just one of: `successes` with `items`; "
+            "`item` with `success`; `score`."
         )
     return found[0]
 
@@ -85,7 +87,12 @@ def _keys(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     # Seed 7 is the same seed after a spreadsheet has made it 7.0.
     keys = table[names].apply(lambda labels: labels.str.replace(r"^(\d+)\.0+$", r"\1", regex=True))
     for name in names:
+        keys[name] = io.labels(keys[name], naming.experiment_label)
         _refuse(table, (keys[name] == "").to_numpy(), f"`{name}` is empty. Fill it in.")
+    for name in CELL:
+        for alike in naming.respellings(keys[name].unique()):
+            line = keys.index[keys[name] == alike[-1]][0]
+            raise naming.respelling_error(alike, name, io.place(table, line))
     _refuse(
         table,
         keys.duplicated().to_numpy(),
@@ -115,9 +122,10 @@ def _check_grid(
         )
 
 
-def _numbers(table: pd.DataFrame, column: str) -> Array:
-    values = io.numbers(table, column)
-    _refuse(table, ~np.isfinite(values), f"`{column}` is missing or infinite. Fill it in.")
+def _numbers(table: pd.DataFrame, columns: list[str]) -> dict[str, Array]:
+    values = io.numbers(table, columns)
+    for name, column in values.items():
+        _refuse(table, ~np.isfinite(column), f"`{name}` is missing or infinite. Fill it in.")
     return values
 
 

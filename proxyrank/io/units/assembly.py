@@ -1,92 +1,110 @@
 """From the moments of every arm and fold to an Archive."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import groupby
-from operator import itemgetter
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from proxyrank.archive import Archive, Array, Cause, Exclusion
+from proxyrank.archive import Archive, Array, Cause, Exclusion, Fault, Settings
 from proxyrank.archive.checks import CORRELATION_SLACK
 from proxyrank.errors import InputError
-from proxyrank.io import entries
+from proxyrank.io import entries, naming
 from proxyrank.io.contrast import Arm, Contrast, compare
-from proxyrank.io.units import integrity
+from proxyrank.io.units import allocation, blanks, strata
 from proxyrank.io.units.moments import Moments, pool
-from proxyrank.io.units.plan import Metrics
+from proxyrank.io.units.plan import Labels, Metrics
 from proxyrank.io.units.tally import Tally
+from proxyrank.io.units.unnamed_units import WITHOUT_IDS
 
 MIN_FOLD_UNITS = 2
+INFINITE = Fault("a unit's value is infinite", Cause.INFINITE)
+NOT_MEASURED = Fault("no unit has a value for this metric", Cause.NOT_MEASURED)
+TIED = Fault(
+    "its units' values move exactly with the north star's here, which would sway any fit",
+    Cause.TIED,
+)
+
+Pairs = Sequence[tuple[str, str]]  # (experiment, treatment arm)
 
 
 @dataclass(frozen=True)
 class Analysis:
     """How arms are compared."""
 
-    control: object
+    labels: Labels
     metrics: Metrics
-    signs: Array
-    clustered: bool
-    has_ids: bool
-    need_north_star: bool
-    relative: bool
+    settings: Settings
+    allocation: allocation.Allocation | None
     min_units: int
-    max_effect: float | None
-    allocation: integrity.Allocation | None
+    folds: int
+    need_north_star: bool
+    from_rows: bool  # or from a table of moments
+
+    @property
+    def signs(self) -> Array:
+        return np.where(np.isin(self.metrics.names, self.settings.lower_is_better or ()), -1, 1)
 
 
-def assemble(
-    by_fold: Moments, tally: Tally, analysis: Analysis, settings: dict[str, Any], where: str
-) -> Archive:
-    if not by_fold.keys:
-        raise InputError(f"{where} has no rows with an experiment and an arm. Add some.")
-    moments = pool([by_fold], lambda key: (key[0], key[1], 0))
-    sizes = pd.Series(moments.size, pd.MultiIndex.from_tuples([key[:2] for key in moments.keys]))
-    control = entries.find_control(analysis.control, list(sizes.index.unique(1)), where)
-    ratio_p = integrity.sample_ratio(sizes, analysis.allocation)
-    pairs, ledger = _comparisons(sizes, control, ratio_p)
-    ledger = [*analysis.metrics.skipped, *tally.exclusions(), *ledger]
+def assemble(by_fold: Moments, tally: Tally, analysis: Analysis, where: str) -> Archive:
+    labels, metrics = analysis.labels, analysis.metrics.names
+    moments = pool([by_fold], lambda key: key._replace(fold=0))
+    sizes = _arm_sizes(moments, where)
+    arm_names = list(dict.fromkeys(arm for arms in sizes.values() for arm in arms))
+    control = entries.find_control(labels.control, arm_names, where)
+    pairs, ratio_p, ledger = allocation.find_comparisons(sizes, control, analysis.allocation)
+    ledger = [*analysis.metrics.skipped, *entries.unassigned_rows(tally.unassigned), *ledger]
     _refuse_nothing(len(pairs), ledger, where)
     parents, arms = map(list, zip(*pairs, strict=True))
-    names, metrics = entries.entry_names(parents, arms), analysis.metrics.names
+    names = entries.entry_names(parents, arms)
+    counts = np.array([(sizes[name][arm], sizes[name][control]) for name, arm in pairs], int)
 
-    def both_arms(source: Moments, fold: int = 0) -> tuple[Arm, Arm]:
-        treatment = source.arm([(parent, arm, fold) for parent, arm in pairs])
-        return treatment, source.arm([(parent, control, fold) for parent in parents])
-
-    whole = both_arms(moments)
+    pairing = strata.Pairing.of(moments.keys, pairs, control)
+    whole = pairing.arms(moments)
     contrast = _contrast(whole, analysis, analysis.min_units)
-    faults = _faults(contrast, whole[1], _infinite(tally, pairs, control, analysis), analysis)
+    blank = blanks.compare_blanks(moments, pairing, labels.clustered)
+    described = tally.attributes(labels.attributes_asked)
+    faults = _first_only(
+        _changed_split(tally, described, pairs, control, analysis)
+        | {INFINITE: _infinite(tally, pairs, control, analysis)}
+        | _unmeasured(whole, counts, analysis)
+        | _uncomputable(contrast, analysis)
+        | _uneven_blanks(blank, parents, analysis)
+        | _flattened_by_caps(parents, analysis)
+        | {TIED: _exactly_tied(contrast)}
+        | _too_large(contrast, whole[1], analysis)
+    )
     effect = np.where(np.logical_or.reduce(list(faults.values())), np.nan, contrast.effect)
+    if labels.strata:
+        faults[strata.UNPAIRED] = pairing.unpaired(moments)[:, : len(metrics)] & ~np.isnan(effect)
     awaited = not analysis.need_north_star and not moments.units[:, 0].any()
     listed = slice(1 if awaited else 0, None)  # a north star that is yet to come is no exclusion
-    faults = {reason: cells[:, listed] for reason, cells in faults.items()}
+    faults = {fault: cells[:, listed] for fault, cells in faults.items()}
     ledger += entries.excluded_cells(faults, names, metrics[listed])
     kept = np.flatnonzero(~np.isnan(effect).all(axis=1))
     _refuse_nothing(len(kept), ledger, where)
 
-    counts = [sizes.loc[pairs].to_numpy(), sizes.loc[[(p, control) for p in parents]].to_numpy()]
-    gap, attrition_p = integrity.attrition(*_losses(whole, counts, analysis.clustered))
+    treated, controls = (arm.units[:, : len(metrics)] for arm in whole)
     attributes = {
         "parent": parents,
         "arm": arms,
-        "treatment_units": counts[0].astype(int),
-        "control_units": counts[1].astype(int),
+        "treatment_units": counts[:, 0],
+        "control_units": counts[:, 1],
         "sample_ratio_p": ratio_p[parents],
-        "attrition_gap": gap,
-        "attrition_p": attrition_p,
-    }
-    for name, values in tally.attributes().items():
-        attributes[name] = values[parents].to_numpy(None if name == "date" else str)
-    findings = [integrity.ratio_finding(ratio_p)]
+        "attrition_gap": blank.gap[:, 0],
+        "attrition_p": blank.p[:, 0],
+    } | entries.design(treated, controls, contrast.control_share, ~np.isnan(effect))
+    for name, values in described.items():
+        if isinstance(values, Exclusion):
+            ledger.append(values)
+        else:
+            attributes[name] = values[parents].to_numpy(None if name == "date" else str)
+    findings = [allocation.finding(ratio_p)]
     if not awaited:
-        kept_names = [names[k] for k in kept]
-        findings.append(integrity.attrition_finding(gap[kept], attrition_p[kept], kept_names))
-    if not analysis.has_ids:
-        findings.append(integrity.WITHOUT_IDS)
+        findings.append(blanks.finding(blank.gap[:, 0], blank.p[:, 0], names))
+    if labels.unit is None and analysis.from_rows:
+        findings.append(WITHOUT_IDS)
     archive = Archive.from_arrays(
         effect[kept],
         contrast.covariance[kept],
@@ -95,74 +113,141 @@ def assemble(
         experiments=[names[k] for k in kept],
         attributes={name: np.asarray(values)[kept] for name, values in attributes.items()},
         exclusions=ledger,
-        settings=settings | {"control": control, "integrity": findings},
+        settings=replace(analysis.settings, control=control, integrity=tuple(findings)),
     )
-    if settings["folds"] < 2:
+    if analysis.folds < 2:
         return archive
     folds = [
-        _contrast(both_arms(by_fold, fold), analysis, MIN_FOLD_UNITS)
-        for fold in range(settings["folds"])
+        _contrast(pairing.arms(by_fold, fold), analysis, MIN_FOLD_UNITS)
+        for fold in range(analysis.folds)
     ]
     return archive.with_folds(
         [fold.effect[kept] for fold in folds], [fold.covariance[kept] for fold in folds]
     )
 
 
-def _comparisons(
-    sizes: pd.Series, control: str, ratio_p: pd.Series
-) -> tuple[list[tuple[str, str]], list[Exclusion]]:
-    """The (experiment, treatment arm) pairs to compare, and the experiments that give none."""
-    pairs, ledger = [], []
-    for experiment, keys in groupby(sizes.index, itemgetter(0)):
-        arms = [arm for _, arm in keys]
-        if control not in arms:
-            ledger.append(
-                Exclusion(experiment, "", f"there is no control arm {control!r}", Cause.MISSING_ARM)
-            )
-        elif len(arms) == 1:
-            ledger.append(Exclusion(experiment, "", "there is no treatment arm", Cause.MISSING_ARM))
-        elif ratio_p[experiment] < integrity.THRESHOLD:
-            split = ", ".join(f"{arm}: {sizes[experiment, arm]:.0f}" for arm in arms)
-            reason = f"sample-ratio mismatch, p = {ratio_p[experiment]:.1g} ({split})"
-            ledger.append(Exclusion(experiment, "", reason, Cause.SAMPLE_RATIO))
-        else:
-            pairs += [(experiment, arm) for arm in arms if arm != control]
-    return pairs, ledger
+def _arm_sizes(moments: Moments, where: str) -> dict[str, Counter[str]]:
+    """The units in each arm, by experiment."""
+    if not moments.keys:
+        raise InputError(f"{where} has no rows with an experiment and an arm. Add some.")
+    sizes: dict[str, Counter[str]] = {}
+    for key, size in zip(moments.keys, moments.size, strict=True):
+        sizes.setdefault(key.experiment, Counter())[key.arm] += int(size)
+    for alike in naming.respellings(sizes):
+        raise naming.respelling_error(alike, "experiment", where)
+    return sizes
 
 
 def _contrast(arms: tuple[Arm, Arm], analysis: Analysis, min_units: int) -> Contrast:
     """The metrics' effects, signed so that higher is better."""
     metrics, signs = analysis.metrics, analysis.signs
-    effect, covariance, faults = compare(
+    effect, covariance, faults, control_share = compare(
         *(arm.with_ratios(metrics.denominators) for arm in arms),
         min_units=min_units,
         covariates=metrics.covariates,
-        relative=analysis.relative,
+        relative=bool(analysis.settings.relative),
     )
     shown = slice(len(signs))
     return Contrast(
         effect[:, shown] * signs,
         covariance[:, shown, shown] * np.outer(signs, signs),
-        {reason: cells[:, shown] for reason, cells in faults.items()},
+        {fault: cells[:, shown] for fault, cells in faults.items()},
+        control_share[:, shown],
     )
 
 
-def _faults(
-    contrast: Contrast, control: Arm, infinite: Array, analysis: Analysis
-) -> dict[str, Array]:
-    faults = {"a unit's value is infinite": infinite} | {
-        reason.replace("units", "clusters") if analysis.clustered else reason: cells & ~infinite
-        for reason, cells in contrast.faults.items()
+def _first_only(faults: dict[Fault, Array]) -> dict[Fault, Array]:
+    """Give each cell only the first of its faults."""
+    found, taken = {}, np.False_
+    for fault, cells in zip(faults, np.broadcast_arrays(*faults.values()), strict=True):
+        found[fault], taken = cells & ~taken, cells | taken
+    return found
+
+
+def _changed_split(
+    tally: Tally, described: dict, pairs: Pairs, control: str, analysis: Analysis
+) -> dict[Fault, Array]:
+    """Only a unit's own date tells: a cluster's rows have dates of their own."""
+    labels, dated = analysis.labels, isinstance(described.get("date"), pd.Series)
+    if not dated or not analysis.from_rows or labels.strata or labels.clustered:
+        return {}
+    changed = allocation.changed_splits(tally.counts("date"), pairs, control)
+    return {allocation.CHANGED_SPLIT: changed[:, None]}
+
+
+def _infinite(tally: Tally, pairs: Pairs, control: str, analysis: Analysis) -> Array:
+    """Cells in which either arm has an infinite value in a column that the metric uses."""
+    cells = np.zeros((len(pairs), len(analysis.signs)), bool)
+    for experiment, arm, column in tally.infinite:
+        affected = [parent == experiment and arm in (own, control) for parent, own in pairs]
+        cells |= np.outer(affected, analysis.metrics.using(column))
+    return cells
+
+
+def _unmeasured(arms: tuple[Arm, Arm], counts: Array, analysis: Analysis) -> dict[Fault, Array]:
+    """Cells that lack values although their arms are large enough."""
+    treated, controls = (arm.units[:, : len(analysis.signs)] for arm in arms)
+    large_enough = counts.min(axis=1, keepdims=True) >= analysis.min_units
+    is_star = np.arange(treated.shape[1]) == 0
+    if analysis.labels.strata:  # units may be lost to their strata instead
+        large_enough &= (treated + controls > 0).any(axis=1, keepdims=True)
+    return {
+        entries.IMMATURE: large_enough
+        & is_star
+        & (np.minimum(treated, controls) < analysis.min_units),
+        NOT_MEASURED: large_enough & (treated + controls == 0),
     }
-    reason = "its units' values move exactly with the north star's here, which would sway any fit"
-    faults[reason] = _exactly_tied(contrast) & ~infinite
-    if analysis.max_effect is not None:
-        control, shown = control.with_ratios(analysis.metrics.denominators), len(analysis.signs)
-        scale = np.abs(control.mean[:, :shown]) if analysis.relative else 1
-        large = np.abs(contrast.effect) * scale > analysis.max_effect * control.sd[:, :shown]
-        reason = f"the effect exceeds {analysis.max_effect:g} control standard deviations"
-        faults[reason] = large & ~infinite
+
+
+def _uncomputable(contrast: Contrast, analysis: Analysis) -> dict[Fault, Array]:
+    units = "clusters" if analysis.labels.clustered else "units"
+    units += " in strata that have both arms" if analysis.labels.strata else ""
+    return {
+        fault._replace(reason=fault.reason.replace("units", units)): cells
+        for fault, cells in contrast.faults.items()
+    }
+
+
+def _uneven_blanks(
+    blank: blanks.Blanks, parents: list[str], analysis: Analysis
+) -> dict[Fault, Array]:
+    """A covariate's blanks count against the metric that it adjusts."""
+    metrics = analysis.metrics
+    checked = ~np.isin(metrics.names, analysis.settings.blank_as_missing or ())
+    covariate = [metrics.covariates.get(m, m) for m in range(len(checked))]
+    terms = {
+        blanks.UNEVEN: blank.uneven,
+        blanks.UNEVEN_OVERALL: blank.uneven_overall(np.array(parents)),
+    }
+    return {
+        fault: (cells[:, : len(checked)] | cells[:, covariate]) & checked
+        for fault, cells in terms.items()
+    }
+
+
+def _flattened_by_caps(parents: list[str], analysis: Analysis) -> dict[Fault, Array]:
+    """Cells whose lower and upper caps are one value, as when under 1% of the units buy."""
+    faults: dict[Fault, Array] = {}
+    for column, by_experiment in (analysis.settings.caps or {}).items():
+        low, high = np.array([by_experiment.get(name, (0, 1)) for name in parents]).T
+        for cap in np.unique(high[low == high]):
+            reason = (
+                f"winsorising {column!r} gives a cap of {cap:g}, which leaves it constant; give a "
+                "higher quantile, or no cap"
+            )
+            flat = np.outer((low == cap) & (high == cap), analysis.metrics.using(column))
+            faults[Fault(reason, Cause.CAPPED_FLAT)] = flat
     return faults
+
+
+def _too_large(contrast: Contrast, control: Arm, analysis: Analysis) -> dict[Fault, Array]:
+    if (limit := analysis.settings.max_effect) is None:
+        return {}
+    control, shown = control.with_ratios(analysis.metrics.denominators), len(analysis.signs)
+    scale = np.abs(control.mean[:, :shown]) if analysis.settings.relative else 1
+    large = np.abs(contrast.effect) * scale > limit * control.sd[:, :shown]
+    reason = f"the effect exceeds {limit:g} control standard deviations"
+    return {Fault(reason, Cause.LARGE_EFFECT): large}
 
 
 def _exactly_tied(contrast: Contrast) -> Array:
@@ -175,27 +260,6 @@ def _exactly_tied(contrast: Contrast) -> Array:
     paired = (product > 0) & ~np.isnan(contrast.effect + contrast.effect[:, :1])
     tied = paired & (np.abs(contrast.covariance[:, 0]) > (1 - CORRELATION_SLACK) * np.sqrt(product))
     return tied & (2 * tied.sum(axis=0) < paired.sum(axis=0))
-
-
-def _infinite(
-    tally: Tally, pairs: Sequence[tuple[str, str]], control: str, analysis: Analysis
-) -> Array:
-    """Cells in which either arm has an infinite value in a column that the metric uses."""
-    terms = analysis.metrics.terms[: len(analysis.signs)]
-    cells = np.zeros((len(pairs), len(terms)), bool)
-    for experiment, arm, column in tally.infinite:
-        affected = [parent == experiment and arm in (own, control) for parent, own in pairs]
-        cells |= np.outer(affected, [column in term for term in terms])
-    return cells
-
-
-def _losses(arms: tuple[Arm, Arm], counts: list[Array], clustered: bool) -> list[Arm]:
-    if clustered:
-        return [
-            Arm(arm.units[:, -1:], arm.weight[:, -1:], arm.mean[:, -1:], arm.scatter[:, -1:, -1:])
-            for arm in arms
-        ]
-    return [integrity.lost_share(n, arm.units[:, 0]) for arm, n in zip(arms, counts, strict=True)]
 
 
 def _refuse_nothing(count: int, ledger: list[Exclusion], where: str) -> None:

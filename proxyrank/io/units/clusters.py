@@ -10,8 +10,8 @@ from proxyrank.archive import Array
 from proxyrank.errors import InputError
 from proxyrank.io.cells import to_text
 from proxyrank.io.units.moments import Moments, grouped_mean, pool
-from proxyrank.io.units.reducer import Recipe, Reducer
-from proxyrank.io.units.rows import Rows
+from proxyrank.io.units.reducer import Reducer, Reduction
+from proxyrank.io.units.rows import Group, Rows
 
 
 class _Clusters(NamedTuple):
@@ -25,18 +25,18 @@ class _Clusters(NamedTuple):
 class ClusterReducer:
     """Needs all the rows of a cluster, in any order.
 
-    It adds a last metric, the share of rows that lack the north star, for the test of attrition.
+    It adds a last metric that every row has, whose weights count the rows for the test of blanks.
     """
 
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe = recipe
-        self.arms: dict[tuple[str, str], int] = {}
+    def __init__(self, reduction: Reduction) -> None:
+        self.reduction = reduction
+        self.arms: dict[Group, int] = {}
         self.parts: list[tuple[_Clusters, pa.Array]] = []
 
     def add(self, rows: Rows) -> None:
-        columns = self.recipe.values(rows)
-        values = np.column_stack([*columns, np.isnan(columns[0])])
-        arms = np.array([self.arms.setdefault(arm, len(self.arms)) for arm in rows.arms], int)
+        columns = self.reduction.values(rows)
+        values = np.column_stack([*columns, np.zeros(len(rows.codes))])
+        arms = np.array([self.arms.setdefault(arm, len(self.arms)) for arm in rows.groups], int)
         each_row = _Clusters(
             rows.hashes_in_experiment(), arms[rows.codes], rows.hashes, values, ~np.isnan(values)
         )
@@ -46,10 +46,10 @@ class ClusterReducer:
             self.parts = [self._merged(self.parts)]
 
     def finish(self) -> Moments:
-        reducer = Reducer(self.recipe, len(self.recipe.terms) + 1)
+        reducer = Reducer(self.reduction, len(self.reduction.terms) + 1)
         if self.arms:
             clusters, _ = self._merged(self.parts)
-            keys, codes = self.recipe.groups(list(self.arms), clusters.arm, clusters.hashes)
+            keys, codes = self.reduction.keys(list(self.arms), clusters.arm, clusters.hashes)
             reducer.add_units(keys, codes, list(clusters.mean.T), clusters.weight.T)
         return reducer.finish()
 
@@ -66,13 +66,16 @@ class ClusterReducer:
         last = np.empty(len(keys), int)
         last[codes] = np.arange(len(codes))
         for line in np.flatnonzero(lines.arm != lines.arm[last][codes])[:1]:
-            (experiment, arm), (_, other) = (
-                list(self.arms)[lines.arm[i]] for i in (line, last[codes[line]])
-            )
+            one, other = (list(self.arms)[lines.arm[i]] for i in (line, last[codes[line]]))
+            cluster = f"cluster {str(names[line])!r} of experiment {one.experiment!r}"
+            if one.arm == other.arm:
+                raise InputError(
+                    f"{cluster} is in more than one stratum. Stratify by something that each "
+                    "cluster has one of, such as the day on which it was assigned."
+                )
             raise InputError(
-                f"cluster {str(names[line])!r} of experiment {experiment!r} is in both arms "
-                f"{arm!r} and {other!r}. Name as the cluster what was assigned whole to an arm, "
-                "with ids that differ between arms."
+                f"{cluster} is in both arms {one.arm!r} and {other.arm!r}. Name as the cluster "
+                "what was assigned whole to an arm, with ids that differ between arms."
             )
         mean, weight = grouped_mean(lines.mean, lines.weight, codes, len(keys))
         merged = _Clusters(keys, lines.arm[last], lines.hashes[last], mean, weight)

@@ -14,16 +14,15 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from proxyrank.errors import InputError
-from proxyrank.io import cells, naming
-from proxyrank.io.units import hashing, sources
+from proxyrank.io import cells, files, naming, sources
+from proxyrank.io.sources.batches import SAMPLE_ROWS, Batch, Marks, Piece, Source
+from proxyrank.io.units import hashing
 from proxyrank.io.units.plan import Header, Labels
-from proxyrank.io.units.rows import Batch, Rows, parse
-from proxyrank.io.units.sources.pieces import Piece
+from proxyrank.io.units.rows import Origin, Rows, parse
 from proxyrank.io.units.tasks import Task
 from proxyrank.progress import progress_bar
 
@@ -34,21 +33,31 @@ SHARD_CELLS = 2**21  # rows × columns that are gathered by cluster in memory at
 class LocalEngine:
     def __init__(self, source: Any, progress: bool) -> None:
         self.sources, self.progress = sources.open_sources(source), progress
-        in_memory = isinstance(source, pd.DataFrame) or hasattr(source, "__arrow_c_stream__")
         # Files may spell a column differently, or lack it. The first spelling stands for all.
         numeric: dict[str, bool] = {}
         self.spellings: list[dict[str, str]] = []
         for sample in (part.sample for part in self.sources):
-            earlier = [name for name in numeric if name not in sample.schema.names]
-            spelling = {naming.match_name(own, earlier) or own: own for own in sample.schema.names}
+            spelling = naming.under_known_names(sample.schema.names, numeric)
             for name, own in spelling.items():
                 numeric[name] = numeric.get(name) or cells.is_numeric(sample[own])
             self.spellings.append(spelling)
+        repeated = frozenset(name for part in self.sources for name in part.columns.repeated)
         self.header = Header(
-            "the DataFrame" if in_memory else str(source),
+            files.describe(source),
             list(numeric),
             [name for name in numeric if numeric[name]],
+            repeated,
         )
+
+    def first_rows(self, columns: list[str]) -> dict[str, pa.Array]:
+        """The first cells of those columns that the first file has."""
+        source, spelling = self.sources[0], self.spellings[0]
+        own = {name: spelling[name] for name in columns if name in spelling}
+        rows = source.sample
+        if own and not len(rows):
+            piece = next(source.pieces([], dict.fromkeys(own.values(), ".")))
+            rows = next(iter(piece.batches)).table
+        return {name: rows[column][:SAMPLE_ROWS] for name, column in own.items()}
 
     def run(self, labels: Labels, task: Task, columns: list[str]) -> Any:
         """The task's result over all the rows."""
@@ -91,22 +100,24 @@ class LocalEngine:
     def _scan(self, labels: Labels, columns: list[str], use: Callable[[int, Rows], None]) -> None:
         """Deal pieces to the threads in turn, so that every run adds in the same order."""
 
-        def work(thread: int, piece: Piece, spelling: dict[str, str]) -> float:
+        def work(thread: int, piece: Piece, origin: Origin, spelling: dict[str, str]) -> float:
             for batch in piece.batches:
-                use(thread, parse(_conformed(batch, spelling, labels, columns), labels, columns))
+                use(thread, parse(_conformed(batch, spelling, names), origin, labels))
             return piece.size
 
-        def pieces() -> Iterator[tuple[Piece, dict[str, str]]]:
-            for part, (source, spelling) in enumerate(
-                zip(self.sources, self.spellings, strict=True)
-            ):
-                own = (
-                    [spelling[n] for n in names if n in spelling]
-                    for names in (labels.columns, columns)
-                )
-                for piece in source.pieces(part, *own):
-                    yield piece, spelling
+        def pieces() -> Iterator[tuple[Piece, Origin, dict[str, str]]]:
+            for part, source in enumerate(self.sources):
+                spelling = self.spellings[part]
+                marks = _decimal_marks(source, spelling, labels, columns)
+                origin = Origin(part, f"{source.name} {source.row_word}", marks)
+                _check_labels(source, spelling, labels)
+                text = [spelling[n] for n in names if n in spelling and n not in marks]
+                text += [spelling[n] for n in labels.columns if n in spelling and n in marks]
+                numbers = {spelling[n]: mark for n, mark in marks.items() if n in spelling}
+                for piece in source.pieces(text, numbers):
+                    yield piece, origin, spelling
 
+        names = list(dict.fromkeys([*labels.columns, *labels.possible_ids, *columns]))
         total = sum(part.size for part in self.sources)
         bar = progress_bar(
             label="Reading", show=self.progress, total=total, unit="B", unit_scale=True
@@ -122,15 +133,28 @@ class LocalEngine:
                 future.result()
 
 
-def _conformed(batch: Batch, spelling: dict[str, str], labels: Labels, columns: list[str]) -> Batch:
-    """The batch under the common names. A metric or attribute that its file lacks is missing."""
-    for name in filter(None, (labels.experiment, labels.arm, labels.unit)):
+def _decimal_marks(
+    source: Source, spelling: dict[str, str], labels: Labels, columns: list[str]
+) -> Marks:
+    present = [name for name in (*columns, *labels.named) if name in spelling]
+    samples = {name: source.sample[spelling[name]] for name in present}
+    marks = cells.decimal_marks(samples, labels.named, source.delimiter)
+    return {name: marks.get(name, ".") for name in columns}
+
+
+def _check_labels(source: Source, spelling: dict[str, str], labels: Labels) -> None:
+    for name in filter(None, (labels.experiment, labels.arm, labels.unit, *labels.strata)):
         if name not in spelling:
-            path = batch.origin.rpartition(" ")[0]
-            raise InputError(f"{path} has no column {name!r}. Add it, or leave the file out.")
+            raise InputError(
+                f"{source.name} has no column {name!r}. Add it, or leave the file out."
+            )
+
+
+def _conformed(batch: Batch, spelling: dict[str, str], names: list[str]) -> Batch:
+    """The batch under the common names. A metric or attribute that its file lacks is missing."""
     table = {
         name: batch.table[spelling[name]] if name in spelling else pa.nulls(len(batch.table))
-        for name in (*labels.columns, *columns)
+        for name in names
     }
     return batch._replace(table=pa.record_batch(table))
 

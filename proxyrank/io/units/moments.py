@@ -9,13 +9,20 @@ from scipy.sparse import csr_array
 from proxyrank.archive import Array
 from proxyrank.io.contrast import Arm
 
-Key = tuple[str, str, int]  # experiment, arm, fold
+
+class Key(NamedTuple):
+    """A group of units."""
+
+    experiment: str
+    arm: str
+    stratum: tuple[str, ...] = ()
+    fold: int = 0
 
 
 class Moments(NamedTuple):
     """Sums over each group's units, of the weights w and residuals d that `contrast.Arm` defines.
 
-    When every weight is 1, `lean` and `overlap` have no need of their metric axes and broadcast.
+    When every weight is 1, the axes of w have length 1 and broadcast.
     """
 
     keys: list[Key]
@@ -24,8 +31,8 @@ class Moments(NamedTuple):
     weight: Array  # (group, metric): Σ w
     mean: Array  # (group, metric); NaN where the weight is 0
     scatter: Array  # (group, metric, metric): Σ d d'
-    lean: Array  # (group, metric, metric): Σ d w'
-    overlap: Array  # (group, metric, metric): Σ w w'
+    residual_weight: Array  # (group, metric, metric): Σ d w'
+    weight_products: Array  # (group, metric, metric): Σ w w'
 
     @classmethod
     def blank(cls, keys: list[Key], weight: Array, mean: Array, weights: int) -> "Moments":
@@ -37,15 +44,19 @@ class Moments(NamedTuple):
 
     def add_shifted(self, group: int, step: Array, dd: Array, dw: Array, ww: Array) -> None:
         """Add sums that were taken about mean - step: each d becomes d - step × w."""
-        lean = dw - step[:, None] * ww
-        self.scatter[group] += dd - lean * step - dw.T * step[:, None]
-        self.lean[group] += lean
-        self.overlap[group] += ww
+        residual_weight = dw - step[:, None] * ww
+        self.scatter[group] += dd - residual_weight * step - dw.T * step[:, None]
+        self.residual_weight[group] += residual_weight
+        self.weight_products[group] += ww
+
+    def find(self, keys: Sequence[Key]) -> Array:
+        """Some groups' positions; -1 for one that has no rows."""
+        position = {key: i for i, key in enumerate(self.keys)}
+        return np.array([position.get(key, -1) for key in keys], int)
 
     def arm(self, keys: Sequence[Key]) -> Arm:
         """Some groups, in the order given. One that has no rows comes out empty."""
-        position = {key: i for i, key in enumerate(self.keys)}
-        index = np.array([position.get(key, -1) for key in keys], int)
+        index = self.find(keys)
         arm = Arm(self.units[index], self.weight[index], self.mean[index], self.scatter[index])
         for values, empty in zip(arm, (0, 0, np.nan, 0), strict=True):
             values[index < 0] = empty
@@ -63,12 +74,14 @@ def pool(parts: Sequence[Moments], regroup: Callable[[Key], Key] = lambda key: k
         np.concatenate(codes),
         len(keys),
     )
-    pooled = Moments.blank(keys, weight, mean, max(part.overlap.shape[1] for part in parts))
+    pooled = Moments.blank(keys, weight, mean, max(part.weight_products.shape[1] for part in parts))
     for part, groups in zip(parts, codes, strict=True):
         np.add.at(pooled.size, groups, part.size)
         np.add.at(pooled.units, groups, part.units)
         steps = np.nan_to_num(mean[groups] - part.mean)
-        for sums in zip(groups, steps, part.scatter, part.lean, part.overlap, strict=True):
+        for sums in zip(
+            groups, steps, part.scatter, part.residual_weight, part.weight_products, strict=True
+        ):
             pooled.add_shifted(*sums)
     return pooled
 

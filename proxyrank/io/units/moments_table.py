@@ -3,15 +3,17 @@
 The table has a row for each experiment, arm, fold and pair of metrics. `docs/units.md` has the SQL.
 """
 
-from typing import Any, NamedTuple
+from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from proxyrank.archive import Array
 from proxyrank.errors import InputError
-from proxyrank.io import entries, files, naming, tables
-from proxyrank.io.units.moments import Moments
+from proxyrank.io import entries, naming, tables
+from proxyrank.io.sources.batches import Source
+from proxyrank.io.units.moments import Key, Moments, pool
 from proxyrank.io.units.plan import Header, Labels, Term
 from proxyrank.io.units.tally import Tally
 
@@ -27,14 +29,14 @@ class MomentsTable(NamedTuple):
 
     @property
     def folds(self) -> int:
-        return 1 + max(fold for _, _, fold in self.moments.keys)
+        return 1 + max(key.fold for key in self.moments.keys)
 
     def select(self, terms: list[Term]) -> Moments:
         """The moments of some terms. A ratio's two columns must be missing together."""
         moments, index = self.moments, [self.metrics.index(term.column) for term in terms]
         for i, (column, beside) in zip(index, terms, strict=True):
             j = self.metrics.index(beside or column)
-            if (moments.overlap[:, i, j] != moments.units[:, i]).any():
+            if (moments.weight_products[:, i, j] != moments.units[:, i]).any():
                 raise InputError(
                     f"some units have {column!r} and lack {beside!r}, so their moments give no "
                     "ratio. In the query, make each null wherever the other is."
@@ -51,15 +53,26 @@ def holds_moments(header: Header) -> bool:
     return all(naming.match_name(name, header.columns) for name in PAIR)
 
 
-def read_moments(source: Any, header: Header, labels: Labels, awaited: str | None) -> MomentsTable:
+def read_moments(
+    sources: list[Source], header: Header, labels: Labels, awaited: str | None
+) -> MomentsTable:
     """`awaited` names a metric that is missing, and no error, if the table lacks it."""
-    sources = [source] if isinstance(source, pd.DataFrame) else files.find_files(source)
     rows = pd.concat([_read_rows(part, labels) for part in sources], ignore_index=True)
-    rows["fold"] = pd.factorize(rows["fold"], sort=True)[0]
-    group, keys = pd.MultiIndex.from_frame(rows[["experiment", "arm", "fold"]]).factorize()
+    assigned = (rows["experiment"] != "") & (rows["arm"] != "")
+    grouping = ["experiment", "arm", *(f"stratum {name}" for name in labels.strata), "fold"]
+    sizes = rows[~assigned].groupby(grouping)["units"].max().groupby("experiment").sum()
+    rows = rows[assigned]
+    if rows.empty:
+        raise InputError(f"{header.where} has no rows with an experiment and an arm. Add some.")
+    # Where hashes are signed, `hash % 2` gives -1 as well as 1. They are two halves of one fold.
+    merged = pd.factorize(rows["fold"].str.removeprefix("-"), sort=True)[0]
+    rows = rows.assign(fold=pd.factorize(rows["fold"], sort=True)[0])
+    group, found = pd.MultiIndex.from_frame(rows[grouping]).factorize()
+    keys = [Key(key[0], key[1], key[2:-1], key[-1]) for key in found]
     codes, metrics = pd.factorize(rows[PAIR].to_numpy().ravel(), sort=True)
     if awaited and not naming.match_name(awaited, metrics):
         metrics = [*metrics, awaited]
+    entries.check_metric_count(len(metrics), header.where)
     i, j = codes.reshape(-1, 2).T
     entries.check_size(rows["experiment"].nunique(), len(metrics), len(keys) * len(metrics) ** 2)
     _refuse(
@@ -91,25 +104,30 @@ def read_moments(source: Any, header: Header, labels: Labels, awaited: str | Non
     mean[~varies] = [float(f"{value:.10g}") for value in mean[~varies]]  # alike in every fold
     size = rows.groupby(group)["units"].max().to_numpy()
     moments = Moments(list(keys), size, units, units, mean, scatter, count * gap, count)
+    fold_of = dict(zip(rows["fold"], merged.tolist(), strict=True))
+    moments = pool([moments], lambda key: key._replace(fold=fold_of[key.fold]))
     seen = {
-        name: set(zip(rows["experiment"], rows[f"attribute {name}"], strict=True))
+        name: Counter(zip(rows["experiment"], rows["arm"], rows[f"attribute {name}"], strict=True))
         for name in labels.attributes
     }
-    return MomentsTable(moments, Tally(seen), list(metrics))
+    return MomentsTable(moments, Tally(seen, Counter(sizes.astype(int).to_dict())), list(metrics))
 
 
-def _read_rows(source: Any, labels: Labels) -> pd.DataFrame:
-    table = tables.read_table(source)
-    header = Header(table.attrs["source"], list(table), [])
+def _read_rows(source: Source, labels: Labels) -> pd.DataFrame:
+    header = Header(source.name, source.sample.schema.names, [])
     text = {"experiment": labels.experiment, "arm": labels.arm} | {name: name for name in PAIR}
-    rows = pd.DataFrame({role: table[header.find(name)] for role, name in text.items()})
-    rows["place"] = [tables.place(table, line) for line in table.index]
-    _refuse(rows, (rows == "").any(axis=1), "lacks its experiment, arm or a metric. Fill it in.")
-    rows["fold"] = table.get(naming.match_name("fold", header.columns), "")
-    for name, column in labels.attributes.items():
-        rows[f"attribute {name}"] = table[header.find(column)]
-    for name in NUMBERS:
-        rows[name] = tables.numbers(table, header.find(name))
+    text |= {f"attribute {name}": column for name, column in labels.attributes.items()}
+    text |= {f"stratum {name}": name for name in labels.strata}
+    text |= {"fold": "fold"} if naming.match_name("fold", header.columns) else {}
+    wanted = text | {name: name for name in NUMBERS}
+    table = tables.read_columns(source, {role: header.find(name) for role, name in wanted.items()})
+    tidy = naming.label_rules(labels.control)
+    rows = pd.DataFrame({"fold": ""}, table.index).assign(
+        **{role: tables.labels(table[role], tidy.get(role, naming.to_label)) for role in text},
+        **tables.numbers(table, NUMBERS),
+        place=f"{source.name} {source.row_word} " + table.index.astype(str),
+    )
+    _refuse(rows, (rows[PAIR] == "").any(axis=1), "lacks a metric. Fill it in.")
     count, finite = rows["count"], np.isfinite(rows[NUMBERS])
     sound = count.between(0, rows["units"]) & ((count < 2) | finite["covariance"])
     sound &= (count == 0) | (finite["mean"] & finite["other_mean"])

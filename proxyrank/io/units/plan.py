@@ -2,16 +2,26 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from proxyrank.archive import Exclusion
+import numpy as np
+import pyarrow as pa
+
+from proxyrank.archive import Cause, Exclusion, Settings
 from proxyrank.errors import InputError, listing
-from proxyrank.io.naming import find_name, match_name
+from proxyrank.io.cells import CellError, to_numbers
+from proxyrank.io.entries import check_metric_count
+from proxyrank.io.naming import as_list, find_name, match_name
 
 USUAL_ATTRIBUTES = ("date", "domain")
+MAX_METRICS = 1_000
 TAKEN_NAMES = ("experiment", "metric", "other_metric", "arm", "parent", "fold", "composite")
+COUNTER_ROWS = 30  # a day's number may rise with each row of a shorter table
 ID_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$")  # id, user_id, userId
+# What pandas, R, Spark and this package call row numbers, or a column with no name.
+UNNAMED = re.compile(r"Unnamed: [\d.]+|index|level_0|__index_level_\d+__|\.\.\.1|column \d+")
 
 
 class Header(NamedTuple):
@@ -20,6 +30,8 @@ class Header(NamedTuple):
     where: str
     columns: list[str]
     numeric: list[str]
+    repeated: frozenset[str] = frozenset()  # names that several columns have
+    not_metrics: Mapping[str, str] = {}  # columns that look numeric, and why they are no metrics
 
     def find(self, name: str) -> str:
         return find_name(str(name), self.columns, "column", self.where)
@@ -34,17 +46,23 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True)
 class Labels:
-    """The columns that say where a row belongs."""
+    """The columns that say where a row belongs, and how to read its cells."""
 
     experiment: str
     arm: str
     unit: str | None  # the randomised unit: the cluster, if there are clusters
     clustered: bool
     attributes: dict[str, str]
+    control: str
+    strata: tuple[str, ...] = ()
+    attributes_asked: bool = False  # or only found under their usual names
+    named: tuple[str, ...] = ()  # columns of numbers that the user named
+    blank_as_zero: tuple[str, ...] = ()
+    possible_ids: tuple[str, ...] = ()  # watched for repeated units, when no unit is named
 
     @property
     def columns(self) -> list[str]:
-        named = (self.experiment, self.arm, self.unit, *self.attributes.values())
+        named = (self.experiment, self.arm, self.unit, *self.strata, *self.attributes.values())
         return list(dict.fromkeys(filter(None, named)))
 
 
@@ -56,23 +74,26 @@ class Metrics:
     terms: list[Term]
     denominators: dict[int, int]  # by position among the terms
     covariates: dict[int, int]
+    covariate_names: dict[str, str]
+    named_columns: list[str]  # of the north star, ratios and covariates, which are never guessed
     skipped: list[Exclusion]
 
     @property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(term.column for term in self.terms))
 
+    def using(self, column: str) -> list[bool]:
+        """Which metrics are that column, or have it as numerator or denominator."""
+        return [column in term for term in self.terms[: len(self.names)]]
 
-def find_labels(
-    header: Header,
-    experiment: str,
-    arm: str,
-    unit: str | None,
-    cluster: str | None,
-    attributes: Sequence[str] | Mapping[str, str] | None,
-) -> Labels:
-    randomised = cluster or unit
-    given = {"experiment": experiment, "arm": arm, "cluster" if cluster else "unit": randomised}
+
+def find_labels(header: Header, asked: Settings) -> Labels:
+    cluster, randomised = asked.cluster, asked.cluster or asked.unit
+    given = {
+        "experiment": asked.experiment,
+        "arm": asked.arm,
+        "cluster" if cluster else "unit": randomised,
+    }
     for role, name in given.items():
         if name is not None and not match_name(str(name), header.columns):
             raise InputError(
@@ -80,17 +101,28 @@ def find_labels(
                 f"in Python `{role}=`: one of {listing(header.columns, 50)}."
             )
     roles = [header.find(name) for name in given.values() if name is not None]
-    if len(set(roles)) < len(roles):
-        raise InputError(f"{listing(roles)} must be different columns. Name each role's own.")
+    strata = tuple(map(header.find, asked.strata or ()))
+    if len({*roles, *strata}) < len(roles) + len(strata):
+        raise InputError(
+            f"{listing([*roles, *strata])} must be different columns. Name each role's own."
+        )
+    attributes = asked.attributes
     if attributes is None:
-        attributes = [name for name in USUAL_ATTRIBUTES if match_name(name, header.columns)]
-    if not isinstance(attributes, Mapping):
-        attributes = {name: name for name in as_list(attributes)}
+        attributes = {name: name for name in USUAL_ATTRIBUTES if match_name(name, header.columns)}
     for name in attributes:
         if name in TAKEN_NAMES or "/" in name:
             raise InputError(f"an attribute cannot be called {name!r}. Give it another name.")
     found = {name: header.find(column) for name, column in attributes.items()}
-    return Labels(roles[0], roles[1], roles[2] if randomised else None, bool(cluster), found)
+    return Labels(
+        experiment=roles[0],
+        arm=roles[1],
+        unit=roles[2] if randomised else None,
+        clustered=bool(cluster),
+        attributes=found,
+        control=str(asked.control),
+        strata=strata,
+        attributes_asked=asked.attributes is not None,
+    )
 
 
 def find_metrics(
@@ -115,13 +147,19 @@ def find_metrics(
             "`need_north_star=False`."
         )
     adjusted = {find(metric): find(covariate) for metric, covariate in covariates.items()}
-    unused = [name for name in known if name not in {*adjusted.values(), *quotients, star}]
+    in_use = {*adjusted.values(), *quotients, star}
+    unused = [name for name in known if name not in in_use]
     skipped = []
     if metrics is None:
-        skipped = [Exclusion("", n, why) for n in unused if (why := _why_no_metric(n, header))]
-        metrics = [name for name in unused if not _why_no_metric(name, header)]
+        unused = [name for name in unused if not UNNAMED.fullmatch(name)]
+        reasons = {name: _why_no_metric(name, header) for name in unused}
+        skipped = [
+            Exclusion("", name, why, Cause.NOT_A_METRIC) for name, why in reasons.items() if why
+        ]
+        metrics = [name for name, why in reasons.items() if not why]
+    check_metric_count(len(metrics), header.where, MAX_METRICS)
     extra = [name for name in quotients if name not in adjusted.values()]
-    names = list(dict.fromkeys([star, *map(find, as_list(metrics)), *extra]))
+    names = list(dict.fromkeys([star, *map(find, metrics), *extra]))
     for metric, covariate in adjusted.items():
         if metric not in names or metric == covariate:
             raise InputError(
@@ -137,11 +175,28 @@ def find_metrics(
             denominators[position] = len(terms)
             terms.append(Term._make(reversed(quotients[name])))
     positions = {averaged.index(y): averaged.index(x) for y, x in adjusted.items()}
-    return Metrics(names, terms, denominators, positions, skipped)
+    given = [quotients.get(name, Term(name)) for name in (*in_use, *adjusted)]
+    named = sorted({column for term in given for column in term if column})
+    return Metrics(names, terms, denominators, positions, adjusted, named, skipped)
 
 
-def as_list(names: Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+def ratio_columns(name: str, parts: Sequence[str]) -> tuple[str, str]:
+    if len(as_list(parts)) != 2:
+        raise InputError(f"the ratio {name!r} needs two columns: a numerator and a denominator.")
+    return parts[0], parts[1]
+
+
+def row_counters(first_rows: Mapping[str, pa.Array]) -> dict[str, str]:
+    """The columns that mostly go up by one from row to row, and why they are no metrics."""
+    found = {}
+    for name, column in first_rows.items():
+        with suppress(CellError):
+            steps = np.diff(np.nan_to_num(to_numbers(column), posinf=0, neginf=0))
+            if len(steps) >= COUNTER_ROWS and np.mean(steps == 1) > 0.9:
+                found[name] = (
+                    "the column counts the rows; give it as the unit, or list it among the metrics"
+                )
+    return found
 
 
 def _why_no_metric(name: str, header: Header) -> str:
@@ -149,12 +204,10 @@ def _why_no_metric(name: str, header: Header) -> str:
         return "the column is not numeric"
     if ID_NAME.search(name):
         return "the column is named as an id; give it as the unit, or list it among the metrics"
-    return ""
+    return header.not_metrics.get(name, "")
 
 
 def _quotient(header: Header, name: str, parts: Sequence[str]) -> Term:
     if name in header.columns:
         raise InputError(f"the ratio {name!r} has the name of a column. Give it another.")
-    if len(as_list(parts)) != 2:
-        raise InputError(f"the ratio {name!r} needs two columns: a numerator and a denominator.")
     return Term(*map(header.find, parts))

@@ -11,14 +11,14 @@ from proxyrank.io.entries import MAX_CELLS
 from proxyrank.io.units import hashing
 from proxyrank.io.units.moments import Key, Moments, pool
 from proxyrank.io.units.plan import Term
-from proxyrank.io.units.rows import Rows
+from proxyrank.io.units.rows import Group, Rows
 from proxyrank.io.units.winsorizing import Caps, capped
 
-MAX_GROUPS = 400_000  # experiments × arms × folds
+MAX_GROUPS = 400_000  # experiments × arms × strata × folds
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Reduction:
     """Which values to reduce, and into how many folds."""
 
     terms: list[Term]
@@ -33,11 +33,9 @@ class Recipe:
             for column, beside in self.terms
         ]
 
-    def groups(
-        self, arms: Sequence[tuple[str, str]], codes: Array, hashes: Array
-    ) -> tuple[list[Key], Array]:
-        """Split arms into folds: the keys, and each unit's position among them."""
-        keys = [(experiment, arm, fold) for experiment, arm in arms for fold in range(self.folds)]
+    def keys(self, groups: Sequence[Group], codes: Array, hashes: Array) -> tuple[list[Key], Array]:
+        """Split groups into folds: the keys, and each unit's position among them."""
+        keys = [Key(*group, fold) for group in groups for fold in range(self.folds)]
         return keys, codes * self.folds + hashing.buckets(hashes, self.folds, self.salt)
 
 
@@ -48,8 +46,8 @@ class Reducer:
     variance and a constant has none. A metric has a weight w in z only once one differs from 1.
     """
 
-    def __init__(self, recipe: Recipe, metrics: int) -> None:
-        self.recipe = recipe
+    def __init__(self, reduction: Reduction, metrics: int) -> None:
+        self.reduction = reduction
         self.position: dict[Key, int] = {}
         self.products: list[Array] = []
         self.centre = np.empty((0, metrics))
@@ -58,8 +56,8 @@ class Reducer:
         self.z = np.empty((1 + metrics, 0))
 
     def add(self, rows: Rows) -> None:
-        keys, codes = self.recipe.groups(rows.arms, rows.codes, rows.hashes)
-        self.add_units(keys, codes, self.recipe.values(rows))
+        keys, codes = self.reduction.keys(rows.groups, rows.codes, rows.hashes)
+        self.add_units(keys, codes, self.reduction.values(rows))
 
     def add_units(
         self, keys: list[Key], codes: Array, values: Sequence[Array], weights: Array | None = None
@@ -116,7 +114,7 @@ class Reducer:
         groups = [self.position.setdefault(key, len(self.position)) for key in keys]
         weighted = np.flatnonzero(gappy & (self.weight_row == 0))
         old, width = len(self.z), len(self.z) + len(weighted)
-        _check_size(len(self.position), len(gappy))
+        check_group_count(len(self.position), len(gappy))
         if len(weighted):  # until now their weights were row 0
             self.weight_row[weighted] = np.arange(old, width)
             rows = np.r_[:old, np.zeros(len(weighted), int)]
@@ -132,11 +130,11 @@ class Reducer:
         return groups
 
 
-def _check_size(groups: int, metrics: int) -> None:
+def check_group_count(groups: int, metrics: int) -> None:
     limit = min(MAX_GROUPS, MAX_CELLS // metrics**2)
     if groups > limit:
         raise InputError(
-            f"the rows fall into more than {limit:,} groups of experiment, arm and fold, the limit "
-            f"at {metrics:,} metrics. Check that the experiment and arm columns hold no unit ids, "
+            f"the rows fall into more than {limit:,} groups of experiment, arm, stratum and fold, "
+            f"the limit at {metrics:,} metrics. Check that those columns hold no unit ids, "
             "or take fewer metrics or folds."
         )

@@ -63,4 +63,4 @@ def _rows_of(wanted: int, rows: Rows) -> Iterator[tuple[tuple[str, ...], int]]:
     hits = rows.take(np.flatnonzero(rows.hashes_in_experiment() == np.uint64(wanted)))
     assert hits.units is not None
     for code, unit in zip(hits.codes, hits.units.to_pylist(), strict=True):
-        yield (*hits.arms[code], str(unit)), 1
+        yield (*hits.groups[code][:2], str(unit)), 1

@@ -1,7 +1,7 @@
 """A batch of unit-level rows, from Arrow as any source gives it to the arrays that tasks take."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -12,35 +12,50 @@ import pyarrow.compute as pc
 
 from proxyrank.archive import Array
 from proxyrank.errors import InputError
-from proxyrank.io import cells
+from proxyrank.io import cells, naming
+from proxyrank.io.sources.batches import Batch, Marks
 from proxyrank.io.units import hashing
 from proxyrank.io.units.plan import Labels
 
 MAX_LABELS = 100_000
 LARGEST = 1e140  # beyond this, sums of squares overflow
+TYPOS = 2  # a column with more words than this among a batch's numbers is a column of text
 
 
-class Batch(NamedTuple):
-    """Rows as they were read."""
+class NotNumericError(InputError):
+    """A column whose first rows were numbers, and that turns out to hold text."""
 
-    table: pa.RecordBatch
+    column: str
+    reason: str
+
+
+class Origin(NamedTuple):
+    """Where batches come from."""
+
     part: int  # which file or partition
-    start: int  # the first row's position in it
-    origin: str  # such as "units.csv line"
-    lines: Sequence[int] | Array
-    decimal: str | None = "."
+    place: str  # such as "units.csv line"
+    marks: Marks  # the columns to read as numbers
+
+
+class Group(NamedTuple):
+    """The rows of one arm, or of its part in one stratum."""
+
+    experiment: str
+    arm: str
+    stratum: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Rows:
     """Rows that have an experiment and an arm."""
 
-    arms: list[tuple[str, str]]  # (experiment, arm)
-    codes: Array  # each row's position in `arms`
+    groups: list[Group]
+    codes: Array  # each row's position in `groups`
     units: pa.Array | None  # their ids
     hashes: Array  # of the id, or else of the row's position
     values: dict[str, Array]  # NaN where missing
     attributes: dict[str, pa.Array] = field(default_factory=dict)
+    possible_ids: dict[str, pa.Array] = field(default_factory=dict)
     unassigned: Counter[str] = field(default_factory=Counter)  # rows left out, by experiment
     infinite: set[tuple[str, str, str]] = field(default_factory=set)  # (experiment, arm, column)
 
@@ -48,71 +63,105 @@ class Rows:
         """Some rows, without the notes on the batch as a whole."""
         codes, used = pd.factorize(self.codes[positions])
         return Rows(
-            [self.arms[code] for code in used],
+            [self.groups[code] for code in used],
             codes,
             None if self.units is None else self.units.take(positions),
             self.hashes[positions],
             {name: column[positions] for name, column in self.values.items()},
             {name: column.take(positions) for name, column in self.attributes.items()},
+            {name: column.take(positions) for name, column in self.possible_ids.items()},
         )
 
     def hashes_in_experiment(self) -> Array:
         """A hash of the unit and its experiment: a unit may take part in many."""
-        experiments = hashing.hash_text([f"{experiment}\n" for experiment, _ in self.arms])
-        return hashing.mix(self.hashes) ^ experiments[self.codes]
+        return hashing.mix(self.hashes) ^ self.experiment_hashes()[self.codes]
+
+    def experiment_hashes(self) -> Array:
+        """A hash of each group's experiment."""
+        return hashing.hash_text([f"{group.experiment}\n" for group in self.groups])
 
 
-def parse(batch: Batch, labels: Labels, columns: Sequence[str]) -> Rows:
-    """Read a batch's labels as text, and `columns` as numbers."""
+def parse(batch: Batch, origin: Origin, labels: Labels) -> Rows:
+    """Read a batch's labels as text, and its other columns as numbers."""
     table = batch.table
-    (by_experiment, experiments), (by_arm, arms) = (
-        _factorize(table[name], name) for name in (labels.experiment, labels.arm)
-    )
-    codes, pairs = pd.factorize(by_experiment * len(arms) + by_arm)
-    named = [(experiments[pair // len(arms)], arms[pair % len(arms)]) for pair in pairs.tolist()]
-    assigned = np.array([all(pair) for pair in named], bool)
+    codes, groups = _groups(table, labels)
+    assigned = np.array([bool(group.experiment and group.arm) for group in groups], bool)
     if labels.unit is None:
-        units, first = None, (batch.part << 40) + batch.start
+        units, first = None, (origin.part << 40) + batch.start
         hashes = hashing.mix(np.arange(first, first + len(table), dtype=np.uint64))
     else:
-        units = table[labels.unit]
-        if units.null_count or not pa.types.is_integer(units.type):
-            units = _ids(units)
-            for row in np.flatnonzero(np.asarray(pc.equal(units, "")) & assigned[codes])[:1]:
+        units = to_ids(table[labels.unit])
+        if units.null_count:
+            for row in np.flatnonzero(np.asarray(units.is_null()) & assigned[codes])[:1]:
                 raise InputError(
-                    f"{batch.origin} {batch.lines[row]} has no {labels.unit!r}. Fill in the "
+                    f"{origin.place} {batch.lines[row]} has no {labels.unit!r}. Fill in the "
                     "cell, or delete the row."
                 )
+            units = cells.to_text(units).fill_null("")
         hashes = hashing.hash_ids(units)
 
     values, infinite = {}, set()
-    for name in columns:
-        values[name] = column = _numbers(batch, name)
+    for name in origin.marks:
+        column = _numbers(batch, origin, name)
+        if name in labels.blank_as_zero and table[name].type != pa.null():
+            column = np.where(np.isnan(column), 0, column)
         if _may_be_huge(column) and (beyond := np.abs(column) > LARGEST).any():
-            values[name] = np.where(beyond, np.nan, column)
-            infinite |= {(*named[code], name) for code in np.unique(codes[beyond])}
+            column = np.where(beyond, np.nan, column)
+            infinite |= {(*groups[code][:2], name) for code in np.unique(codes[beyond])}
+        values[name] = column
     attributes = {name: table[column] for name, column in labels.attributes.items()}
-    rows, unassigned = Rows(named, codes, units, hashes, values, attributes), Counter[str]()
+    possible_ids = {name: table[name] for name in labels.possible_ids}
+    rows = Rows(groups, codes, units, hashes, values, attributes, possible_ids)
+    unassigned = Counter[str]()
     if not assigned.all():
-        for code, count in zip(
-            *np.unique(codes[~assigned[codes]], return_counts=True), strict=True
-        ):
-            unassigned[named[code][0]] += int(count)
+        sizes = np.bincount(codes, minlength=len(groups))
+        for code in np.flatnonzero(~assigned):
+            unassigned[groups[code].experiment] += int(sizes[code])
         rows = rows.take(np.flatnonzero(assigned[codes]))
     return replace(rows, unassigned=unassigned, infinite=infinite)
 
 
-def _factorize(column: pa.Array, name: str) -> tuple[Array, list[str]]:
-    """Codes and their distinct labels. A missing label is the empty one."""
+def to_ids(column: pa.Array) -> pa.Array:
+    """Ids as integers or text, null where missing. 1000.0, as pandas may write it, is 1000."""
+    column = cells.as_integers(column)
+    if pa.types.is_integer(column.type):
+        return column
+    ids = pc.utf8_trim_whitespace(cells.to_text(column))
+    if pc.ends_with(ids, ".0").true_count or pc.ends_with(ids, "00").true_count:
+        ids = pc.replace_substring_regex(ids, r"^(-?\d+)\.0+$", r"\1")
+    missing = pc.is_in(ids, pa.array(["", *naming.NO_EXPERIMENT], ids.type))
+    return pc.if_else(missing, None, ids) if missing.true_count else ids
+
+
+def _groups(table: pa.RecordBatch, labels: Labels) -> tuple[Array, list[Group]]:
+    """Each row's code, and the distinct groups. A missing label is the empty one."""
+    codes, experiments = _factorize(table, labels.experiment, naming.experiment_label)
+    keys: list[tuple[str, ...]] = [(experiment,) for experiment in experiments]
+    tidy_arm = naming.label_rules(labels.control)["arm"]
+    for name, tidy in {
+        labels.arm: tidy_arm,
+        **dict.fromkeys(labels.strata, naming.to_label),
+    }.items():
+        own, names = _factorize(table, name, tidy)
+        codes, pairs = pd.factorize(codes * len(names) + own)
+        keys = [(*keys[pair // len(names)], names[pair % len(names)]) for pair in pairs.tolist()]
+    return codes, [Group(key[0], key[1], key[2:]) for key in keys]
+
+
+def _factorize(
+    table: pa.RecordBatch, name: str, tidy: Callable[[str], str]
+) -> tuple[Array, list[str]]:
+    column = table[name]
     coded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
     if len(coded.dictionary) > MAX_LABELS:
         raise InputError(
             f"column {name!r} has more than {MAX_LABELS:,} different values, the limit for "
-            "experiments or arms. Check that it does not hold unit ids."
+            "experiments, arms or strata. Check that it does not hold unit ids."
         )
-    spellings = [*map(cells.to_label, _text(coded.dictionary).to_pylist()), ""]
+    spellings = [*map(tidy, cells.to_text(coded.dictionary).fill_null("").to_pylist()), ""]
     codes, labels = pd.factorize(np.array(spellings, object))
-    return codes.take(coded.indices.cast(pa.int64()).fill_null(-1)), labels.tolist()
+    indices = coded.indices.cast(pa.int64()).fill_null(-1) if coded.null_count else coded.indices
+    return codes.take(indices.to_numpy()), labels.tolist()
 
 
 def _may_be_huge(column: Array) -> bool:
@@ -121,21 +170,16 @@ def _may_be_huge(column: Array) -> bool:
         return not column @ column < LARGEST
 
 
-def _text(column: pa.Array) -> pa.Array:
-    return pc.utf8_trim_whitespace(cells.to_text(column).fill_null(""))
-
-
-def _ids(column: pa.Array) -> pa.Array:
-    """Ids as text. One gap in a column of integers makes pandas write all the rest as 1000.0."""
-    ids = _text(column)
-    if not pc.ends_with(ids, ".0").true_count:
-        return ids
-    return pc.replace_substring_regex(ids, r"^(-?\d+)\.0$", r"\1")
-
-
-def _numbers(batch: Batch, name: str) -> Array:
+def _numbers(batch: Batch, origin: Origin, name: str) -> Array:
     try:
-        return cells.to_numbers(batch.table[name], batch.decimal)
-    except cells.CellError as error:
-        where = f"{batch.origin} {batch.lines[error.position]}"
-        raise InputError(f"{where}, column {name!r}: {error}") from None
+        return cells.to_numbers(batch.table[name], origin.marks[name])
+    except cells.CellError as fault:
+        where = f"{origin.place} {batch.lines[fault.position]}"
+        message = f"{where}, column {name!r}: {fault}"
+        if fault.words <= TYPOS:
+            raise InputError(
+                f"{message} If it is no metric, list those with `--metrics`."
+            ) from None
+        error = NotNumericError(message)
+        error.column, error.reason = name, f"the column is not numeric, as {where} shows"
+        raise error from None

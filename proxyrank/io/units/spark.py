@@ -11,10 +11,10 @@ from pyspark import TaskContext
 from pyspark.sql import Column, DataFrame, functions, types
 
 from proxyrank.errors import InputError
-from proxyrank.io import layouts
+from proxyrank.io.layouts import Columns
+from proxyrank.io.sources.batches import SAMPLE_ROWS, Batch, batch_rows, whole
 from proxyrank.io.units.plan import Header, Labels
-from proxyrank.io.units.rows import Batch, parse
-from proxyrank.io.units.sources.pieces import batch_rows, whole
+from proxyrank.io.units.rows import Origin, parse
 from proxyrank.io.units.tasks import Task
 
 MERGERS = 8  # executors merge the partitions' results down to this many
@@ -22,25 +22,34 @@ MERGERS = 8  # executors merge the partitions' results down to this many
 
 class SparkEngine:
     def __init__(self, frame: DataFrame) -> None:
-        self.frame = frame
-        layouts.check_header(frame.columns, where := "the Spark DataFrame")
+        where = "the Spark DataFrame"
+        self.columns = Columns.of(frame.columns, where)
+        names = {position: name for name, position in self.columns.positions.items()}
+        self.frame = frame.toDF(*(names.get(i, f"repeated {i}") for i in range(len(frame.columns))))
         kinds = (types.NumericType, types.BooleanType)
-        numeric = [field.name for field in frame.schema if isinstance(field.dataType, kinds)]
-        self.header = Header(where, frame.columns, numeric)
+        numeric = [name for i, name in names.items() if isinstance(frame.schema[i].dataType, kinds)]
+        self.header = Header(where, list(names.values()), numeric, frozenset(self.columns.repeated))
+
+    def first_rows(self, columns: list[str]) -> dict[str, pa.Array]:
+        """The first cells of some columns."""
+        rows = whole(self.frame.select(list(map(_column, columns))).limit(SAMPLE_ROWS).toArrow())
+        return dict(zip(columns, rows.columns, strict=True))
 
     def run(self, labels: Labels, task: Task, columns: list[str]) -> Any:
         """The task's result over all the rows."""
+        self.columns.select([*labels.columns, *columns], self.header.where)
         return _run(self.frame, labels, task, columns)
 
     def run_by_unit(self, labels: Labels, task: Task, columns: list[str]) -> Any:
         """As `run`, but a unit's rows all reach one copy of the task."""
+        self.columns.select([*labels.columns, *columns], self.header.where)
         spelled = [functions.trim(_column(n)) for n in (labels.experiment, labels.unit) if n]
-        keys = [functions.regexp_replace(key, r"\.0$", "") for key in spelled]  # 7.0 is the id 7
+        keys = [functions.regexp_replace(key, r"\.0+$", "") for key in spelled]  # 7.0 is the id 7
         return _run(self.frame.repartition(*keys), labels, task, columns)
 
 
 def _run(frame: DataFrame, labels: Labels, task: Task, columns: list[str]) -> Any:
-    names = list(dict.fromkeys([*labels.columns, *columns]))
+    names = list(dict.fromkeys([*labels.columns, *labels.possible_ids, *columns]))
     reduce = partial(_reduce, labels, task, columns, names)
     missing = functions.lit(None).cast("double")
     selected = [_column(name) if name in frame.columns else missing for name in names]
@@ -59,10 +68,10 @@ def _reduce(
 ) -> Any:
     context = TaskContext.get()
     task, part, start = deepcopy(task), context.partitionId() if context else 0, 0
+    origin = Origin(part, f"Spark partition {part} row", dict.fromkeys(columns, "."))
     for table in _enlarged(batches, batch_rows(len(columns))):
-        origin, lines = f"Spark partition {part} row", range(start, start + len(table))
-        batch = Batch(table.rename_columns(names), part, start, origin, lines)
-        task.add(parse(batch, labels, columns))
+        batch = Batch(table.rename_columns(names), start, range(start, start + len(table)))
+        task.add(parse(batch, origin, labels))
         start += len(table)
     return task.finish()
 

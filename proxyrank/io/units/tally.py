@@ -8,9 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from proxyrank.archive import Cause, Exclusion
-from proxyrank.errors import InputError
-from proxyrank.io import cells, entries
+from proxyrank.archive import Exclusion
+from proxyrank.io import cells, entries, naming
 from proxyrank.io.units.rows import Rows
 
 
@@ -18,24 +17,36 @@ from proxyrank.io.units.rows import Rows
 class Tally:
     """A task that is its own result."""
 
-    seen: dict[str, set[tuple[str, str]]] = field(default_factory=dict)  # (experiment, value)
+    # For each attribute, how many rows have each (experiment, arm, value).
+    seen: dict[str, Counter[tuple[str, str, str]]] = field(default_factory=dict)
     unassigned: Counter[str] = field(default_factory=Counter)
     infinite: set[tuple[str, str, str]] = field(default_factory=set)
+    varying: set[str] = field(default_factory=set)  # already shown to describe units, not tests
 
     def add(self, rows: Rows) -> None:
         self.unassigned += rows.unassigned
         self.infinite |= rows.infinite
         for name, column in rows.attributes.items():
+            if name in self.varying:
+                continue
+            values = cells.to_text(column) if pa.types.is_nested(column.type) else column
             pairs = pa.table(
-                {"code": rows.codes, "value": _day(column) if name == "date" else column}
+                {"code": rows.codes, "value": _day(values) if name == "date" else values}
             )
-            distinct = pairs.group_by(["code", "value"], use_threads=False).aggregate([])
+            distinct = pairs.group_by(["code", "value"], use_threads=False).aggregate(
+                [([], "count_all")]
+            )
             text = cells.to_text(distinct["value"].combine_chunks()).fill_null("").to_pylist()
-            experiments = [rows.arms[code][0] for code in distinct["code"].to_pylist()]
-            seen = self.seen.setdefault(name, set())
-            seen.update(zip(experiments, map(cells.to_label, text), strict=True))
-            if name != "date" and len(seen) > 2 * len({experiment for experiment, _ in seen}):
-                self.attributes()  # refuses at once a column that is no attribute
+            seen = self.seen.setdefault(name, Counter())
+            counted = zip(
+                distinct["code"].to_pylist(), text, distinct["count_all"].to_pylist(), strict=True
+            )
+            for code, value, count in counted:
+                experiment, arm, _ = rows.groups[code]
+                seen[experiment, arm, naming.to_label(value)] += count
+            filled = {(experiment, value) for experiment, _, value in seen if value}
+            if name != "date" and len(filled) > len(dict(filled)):
+                self.varying.add(name)
 
     def finish(self) -> Self:
         return self
@@ -45,33 +56,22 @@ class Tally:
         for result in results:
             merged.unassigned += result.unassigned
             merged.infinite |= result.infinite
-            for name, pairs in result.seen.items():
-                merged.seen.setdefault(name, set()).update(pairs)
+            for name, counts in result.seen.items():
+                merged.seen.setdefault(name, Counter()).update(counts)
         return merged
 
-    def attributes(self) -> dict[str, pd.Series]:
-        """Each attribute's values, by experiment."""
-        found = {}
-        for name, pairs in self.seen.items():
-            frame = pd.DataFrame(sorted(pairs), columns=["experiment", "value"])
-            try:
-                values = cells.to_times(frame["value"]) if name == "date" else frame["value"]
-            except cells.CellError as error:
-                experiment = frame["experiment"][error.position]
-                raise InputError(f"the date of experiment {experiment!r}: {error}") from None
-            found[name] = entries.attribute(values, frame["experiment"], name)
-        return found
+    def counts(self, name: str) -> pd.DataFrame:
+        """An attribute's `rows`, by `experiment`, `arm` and `value`."""
+        lines = [(*key, count) for key, count in sorted(self.seen[name].items())]
+        return pd.DataFrame(lines, columns=["experiment", "arm", "value", "rows"])
 
-    def exclusions(self) -> list[Exclusion]:
-        return [
-            Exclusion(
-                name,
-                "",
-                f"rows that name no {'arm' if name else 'experiment'}: {count:,}",
-                Cause.UNASSIGNED_ROWS,
-            )
-            for name, count in sorted(self.unassigned.items())
-        ]
+    def attributes(self, asked: bool) -> dict[str, pd.Series | Exclusion]:
+        """Each attribute's values by experiment, or why it has none."""
+        frames = {name: self.counts(name) for name in self.seen}
+        return {
+            name: entries.attribute(frame["value"], frame["experiment"], name, asked=asked)
+            for name, frame in frames.items()
+        }
 
 
 def _day(column: pa.Array) -> pa.Array:

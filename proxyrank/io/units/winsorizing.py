@@ -51,7 +51,7 @@ def capped(rows: Rows, caps: Caps) -> dict[str, Array]:
     """The rows' values, each held within its experiment's caps."""
     values = dict(rows.values)
     for column, by_experiment in caps.items():
-        bounds = [by_experiment.get(experiment, (-np.inf, np.inf)) for experiment, _ in rows.arms]
+        bounds = [by_experiment.get(group.experiment, (-np.inf, np.inf)) for group in rows.groups]
         values[column] = np.clip(values[column], *np.reshape(bounds, (-1, 2)).T[:, rows.codes])
     return values
 
@@ -60,9 +60,9 @@ def _known_values(rows: Rows) -> Iterator[tuple[str, str, Array]]:
     order = np.argsort(rows.codes, kind="stable")
     ends = np.bincount(rows.codes).cumsum()
     for column, values in rows.values.items():
-        for (experiment, _), part in zip(rows.arms, np.split(values[order], ends), strict=False):
+        for group, part in zip(rows.groups, np.split(values[order], ends), strict=False):
             if len(known := part[~np.isnan(part)]):
-                yield column, experiment, known
+                yield column, group.experiment, known
 
 
 def _count_known(rows: Rows) -> Iterator[tuple[tuple[str, str], int]]:

@@ -1,18 +1,29 @@
-"""What every source gives: its rows in batches, a piece for each thread."""
+"""What every source gives: its rows in batches, grouped into a piece for each thread."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
-from proxyrank.io.units.rows import Batch
+from proxyrank.archive import Array
+from proxyrank.io.layouts import Columns
 
 BATCH_CELLS = 2**22
 BATCH_ROWS = 2**18
+SAMPLE_ROWS = 100
+
+Marks = Mapping[str, str | None]  # columns of numbers, and the decimal mark of each
+
+
+class Batch(NamedTuple):
+    """Rows as they were read."""
+
+    table: pa.RecordBatch
+    start: int  # the first row's position in its source
+    lines: Sequence[int] | Array  # each row's number in messages
 
 
 class Piece(NamedTuple):
@@ -23,11 +34,18 @@ class Piece(NamedTuple):
 
 
 class Source(Protocol):
+    """A file or a table in memory."""
+
+    name: str
+    row_word: str  # "line" or "row", for messages
+    delimiter: str  # as a hint at the decimal mark
+    columns: Columns
     size: int  # in bytes, as stored
     rows: float  # estimated, for a text file
-    sample: pa.RecordBatch  # the columns, with their first rows if that costs nothing
+    sample: pa.RecordBatch  # every column, with the first rows if they cost nothing to read
 
-    def pieces(self, part: int, labels: list[str], values: list[str]) -> Iterator[Piece]: ...
+    def pieces(self, labels: list[str], numbers: Marks) -> Iterator[Piece]:
+        """The rows, with these columns. Text among the `labels` is never read as a number."""
 
 
 def batch_rows(columns: int) -> int:

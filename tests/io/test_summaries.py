@@ -111,7 +111,7 @@ def test_lower_is_better_turns_the_covariance_too(table):
         ("12e3,profit", "7,profit", "line 8: .* duplicate of .*line 4. Delete"),
         ("profit", "revenue", "'profit' is not among the metrics. Choose one of 'revenue'"),
         ("-2", "minus 2", "line 4, column 'effect': 'minus 2' is not a number"),
-        ("1250.5", "1,250.5", "line 6 has more cells than the header's 5"),
+        ("1250.5", "1,250.5", "line 6 has 6 cells, and the header has 5"),
         ("NA,profit", "NA,Profit", "line 6: .* differ only in letter case"),
         ("NA,profit", ",profit", "line 6 names no experiment"),
         (",variance", ",spread", "no column 'variance' or 'se' .* `--column variance=NAME`"),
@@ -154,7 +154,19 @@ def test_snapshots_are_picked_and_never_averaged(table):
     with pytest.raises(pr.InputError, match="--snapshot last"):
         pr.read_archive(both)
     assert_effects(pr.read_archive(both, snapshot="last"))
-    assert not pr.read_archive(both, snapshot=9).effect.any()
+    for day in (9, 9.5, "first"):
+        archive = pr.read_archive(both, snapshot=day)
+        assert archive.effect.values.T.tolist() == [[1.5, -2, 1250.5, 3], [0] * 4]
+        assert archive.level == "variances"  # the covariances given are with an early north star
+    assert_effects(pr.read_archive(both, snapshot=30))
+    with pytest.raises(pr.InputError, match="no snapshot at or before 8; the first is 9"):
+        pr.read_archive(both, snapshot=8)
+
+
+def test_a_dated_snapshot_takes_in_its_whole_day(table):
+    times = {"2026-03-01 09:00": 1, "2026-03-07 18:00": 2, "2026-03-08 01:00": 3}
+    rows = pd.concat(table.assign(effect=effect, date=time) for time, effect in times.items())
+    assert pr.read_archive(rows, snapshot="2026-03-07").effect[0].values.tolist() == [3, 2]
 
 
 @pytest.fixture
@@ -189,7 +201,7 @@ def test_the_statsig_recipe(arm_means, units, relative):
     assert_like_units(archive, units, relative=relative)
 
 
-def test_the_growthbook_recipe(arm_means, units, tmp_path):
+def test_a_file_for_each_experiment(arm_means, units, tmp_path):
     names = ["variation", "metric", "users", "perUserValue", "perUserValueStdDev"]
     for experiment, rows in arm_means.groupby("experiment"):
         rows.iloc[:, 1:6].to_csv(tmp_path / f"{experiment}.csv", header=names, index=False)

@@ -44,7 +44,14 @@ def test_star_equals_plain_pandas(shared):
     pupils = pd.read_csv(shared / "data/star.csv")
     metrics = ["g3tmathss", *pupils.columns[5:35]]
     archive = pr.summarize(
-        shared / "data/star.csv", "gkschid", "small", 0, "g3tmathss", "stdntid", metrics
+        shared / "data/star.csv",
+        "gkschid",
+        "small",
+        0,
+        "g3tmathss",
+        "stdntid",
+        metrics,
+        blank_as_missing="all",
     )
     assert archive.effect.sel(metric="g3tmathss").count() == 73
     for school, rows in pupils.groupby("gkschid"):

@@ -1,10 +1,7 @@
 """The same rows give the same archive, folds included, however they are stored."""
 
-import re
-from pathlib import Path
 from uuid import UUID
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -135,8 +132,9 @@ def test_an_id_column_is_a_metric_only_on_request(units):
 
 def test_a_fold_is_the_archive_of_its_own_units(units):
     fold = buckets(hash_ids(pa.array(units["customer"])), 2, "pepper")
-    folds = pr.summarize(units, **OPTIONS, salt="pepper").folds
-    alone = pr.summarize(units[fold == 1], **OPTIONS, folds=1)
+    options = OPTIONS | {"blank_as_missing": ["visits"]}  # the treatment does move its blanks
+    folds = pr.summarize(units, **options, salt="pepper").folds
+    alone = pr.summarize(units[fold == 1], **options, folds=1)
     assert alone.folds is None
     np.testing.assert_allclose(folds.covariance[1], alone.estimates.covariance)
     np.testing.assert_allclose(folds.effect[1], alone.estimates.effect)
@@ -197,45 +195,6 @@ def test_a_bad_line_is_named(units, tmp_path, small_batches, line, message):
         pr.summarize(tmp_path / "units.csv", **OPTIONS)
 
 
-def warehouse_moments(units):
-    page = (Path(__file__).parents[2] / "docs/units.md").read_text()
-    connection = duckdb.connect()
-    connection.register("units", units)
-    return connection.sql(re.search(r"```sql\n(.*?)```", page, re.DOTALL)[1]).df()
-
-
-def test_the_documented_sql_gives_the_same_archive(units, assert_same):
-    units["profit"] += 1000
-    units.loc[units["experiment"] == "7", "orders"] = 0.1
-    archive = pr.summarize(warehouse_moments(units), north_star="profit")
-    assert_same(archive, pr.summarize(units, **OPTIONS, folds=1), rtol=1e-7)
-    assert archive.folds.batch_shape == (2,)
-
-
-@pytest.mark.parametrize("store", [arrow, csv, parquet, lambda rows, _: warehouse_moments(rows)])
-def test_new_experiments_may_lack_the_north_star(units, store, tmp_path):
-    metrics = ["profit", "orders", "visits"]
-    source = store(units, tmp_path)
-    with pytest.raises(pr.InputError, match="need_north_star=False"):
-        pr.summarize(source, north_star="later")
-    new = pr.summarize(source, north_star="later", metrics=metrics, need_north_star=False)
-    whole = pr.summarize(units, **OPTIONS).estimates
-    assert new.north_star == "later" and new.exclusions.empty
-    assert np.isnan(new.estimates.effect[:, 0]).all()
-    np.testing.assert_allclose(new.estimates.effect[:, 1:], whole.effect)
-    np.testing.assert_allclose(new.estimates.covariance[:, 1:, 1:], whole.covariance)
-
-
-def test_a_faulty_table_of_moments_is_refused(units):
-    table = warehouse_moments(units).sort_values(["metric", "other_metric"], ignore_index=True)
-    with pytest.raises(pr.InputError, match="no row for 'orders' with 'orders'"):
-        pr.summarize(table[1:], north_star="profit")
-    with pytest.raises(pr.InputError, match="repeats an earlier"):
-        pr.summarize(pd.concat([table, table[:1]]), north_star="profit")
-    with pytest.raises(pr.InputError, match="have 'orders' and lack 'visits'"):
-        pr.summarize(table, north_star="profit", ratios={"rate": ("orders", "visits")})
-
-
 def test_the_command(units, tmp_path, assert_same):
     units = units.rename(columns={"profit": "売上"})
     plan = pd.DataFrame({"experiment": "007", "arm": ["control", "new"], "share": 0.5})
@@ -254,3 +213,17 @@ def test_the_command(units, tmp_path, assert_same):
     options = {"ratios": {"orders/visits": ("orders", "visits")}, "winsorize": {"orders": 0.99}}
     expected = pr.summarize(units, north_star="売上", unit="customer", **options)
     assert_same(pr.read_archive(tmp_path / "a.nc"), expected)
+
+
+@pytest.mark.parametrize("store", [arrow, csv, parquet, None])
+def test_new_experiments_may_lack_the_north_star(units, store, tmp_path, warehouse_moments):
+    metrics = ["profit", "orders", "visits"]
+    source = store(units, tmp_path) if store else warehouse_moments(units)
+    with pytest.raises(pr.InputError, match="need_north_star=False"):
+        pr.summarize(source, north_star="later")
+    new = pr.summarize(source, north_star="later", metrics=metrics, need_north_star=False)
+    whole = pr.summarize(units, **OPTIONS).estimates
+    assert new.north_star == "later" and new.exclusions.empty
+    assert np.isnan(new.estimates.effect[:, 0]).all()
+    np.testing.assert_allclose(new.estimates.effect[:, 1:], whole.effect)
+    np.testing.assert_allclose(new.estimates.covariance[:, 1:, 1:], whole.covariance)

@@ -1,0 +1,53 @@
+"""Input past a limit is refused within seconds, in a process that has little memory."""
+
+import resource
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+
+def many_metrics(path):
+    index = pd.MultiIndex.from_product([range(10), range(20_000)], names=["experiment", "metric"])
+    pd.DataFrame({"effect": 0.5, "se": 1}, index).to_csv(path)
+    return "rank", "20,000 metrics, and the limit is 2,000"
+
+
+def wide(path, columns, rows):
+    values = pd.DataFrame(np.random.default_rng(0).integers(9, size=(rows, columns)))
+    values.assign(experiment=values.index // 2, arm=values.index % 2).to_csv(path, index=False)
+
+
+def many_columns(path):
+    wide(path, 3000, 200)
+    return "summarize", "metrics, and the limit is 1,000"
+
+
+def many_groups(path):
+    wide(path, 900, 400)
+    return "summarize", "groups of experiment, arm, stratum and fold, the limit at 900 metrics"
+
+
+def limited():
+    resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
+    resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+
+
+@pytest.mark.parametrize("write", [many_metrics, many_columns, many_groups])
+def test_refused_cheaply(tmp_path, write):
+    command, message = write(tmp_path / "input.csv")
+    words = [
+        sys.executable,
+        "-m",
+        "proxyrank",
+        command,
+        tmp_path / "input.csv",
+        "--north-star",
+        "0",
+    ]
+    words += ["--control", "0", "--out", tmp_path / "a.nc"] * (command == "summarize")
+    result = subprocess.run(words, capture_output=True, text=True, preexec_fn=limited)
+    assert result.returncode == 2
+    assert message in result.stderr
