@@ -94,7 +94,7 @@ def sniff(path: Path) -> Layout:
 
 
 def _survey(path: Path) -> tuple[bytes, bool, bytes]:
-    """What the first lines may not show: bytes beyond ASCII, quotes, and rows from the first \\" on."""
+    """What the first lines may not show: bytes beyond ASCII, quotes, and rows that have \\"."""
     telling, quoted, escaped = b"", False, b""
     with io.BufferedReader(pa.input_stream(path)) as stream:
         while block := stream.read(SAMPLE_BYTES // 4) + stream.readline(SAMPLE_BYTES):

@@ -26,7 +26,7 @@ def test_spark_equals_the_embedded_engine(units, assert_same, tmp_path, monkeypa
         frame = spark.read.parquet(str(tmp_path / "units.parquet")).repartition(3)
         for options in (
             {"unit": "customer", "ratios": {"rate": ("orders", "visits.web")}},
-            {"cluster": "store", "winsorize": {"profit": 0.95}},
+            {"cluster": "store", "unit": "customer", "winsorize": {"profit": 0.95}},
         ):
             archive = pr.summarize(frame, north_star="profit", **options)
             assert_same(archive, pr.summarize(units, north_star="profit", **options))
