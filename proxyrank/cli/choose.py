@@ -77,14 +77,17 @@ def command(
         )
     steps = {}
     if archive.level == "full" and output_format != "csv":
-        shared: dict[str, Any] = {"candidates": proxy.candidates, "size": proxy.size}
-        steps["weightings"] = partial(decisions.compare_weights, **shared)
+        alike: dict[str, Any] = {"candidates": proxy.metrics, "size": proxy.size}
+        held = archive.take(~proxy.fails_in(archive))
+        steps["weightings"] = partial(decisions.compare_weights, held, **alike)
     if backtest:
-        steps["backtest"] = partial(decisions.backtest, incumbent=incumbent, **proxy.options)
+        steps["backtest"] = partial(
+            decisions.backtest, archive, incumbent=incumbent, **proxy.options
+        )
         if any(periods(archive)):
             steps["forward_backtest"] = partial(steps["backtest"], forward=True)
     if proxy.established:
-        results |= _those_that_run(steps, archive, seed)
+        results |= _those_that_run(steps, seed)
     if plot:
         from proxyrank.report.plots import decisions as plots
         from proxyrank.report.plots.saving import save
@@ -96,15 +99,13 @@ def command(
     PRINTERS[output_format](proxy, results)
 
 
-def _those_that_run(
-    steps: dict[str, Any], archive: "Archive", seed: int
-) -> dict[str, "xr.Dataset"]:
+def _those_that_run(steps: dict[str, Any], seed: int) -> dict[str, "xr.Dataset"]:
     from proxyrank.diagnostics.needs import CannotRun
 
     results = {}
     for name, step in steps.items():
         try:
-            results[name] = step(archive, seed=seed)
+            results[name] = step(seed=seed)
         except CannotRun as error:
             note(f"Not run ({name.replace('_', ' ')}): {error}")
     return results

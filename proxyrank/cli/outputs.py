@@ -35,12 +35,13 @@ plot_option = click.option(
 
 def _saved_kind(path: Path) -> str | None:
     """The kind that `storage.stamp` marked the file with, if proxyrank saved it."""
-    import h5netcdf
+    import h5py
 
     try:
         if path.suffix.lower() == ".json":
             return dict(json.loads(path.read_bytes())).get("proxyrank_kind")
-        with h5netcdf.File(path) as file:
-            return file.attrs.get("proxyrank_kind")
+        with h5py.File(path) as file:
+            kind = file.attrs.get("proxyrank_kind")
+        return kind.decode() if isinstance(kind, bytes) else kind
     except (OSError, TypeError, ValueError):
         return None

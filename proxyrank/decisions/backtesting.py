@@ -86,7 +86,11 @@ def backtest(
     payoff = np.array([fold.payoff for fold in folds]) - rule.cost
     paid = np.isfinite(payoff).all(0)
     if (count := len(set(archive.parents[paid]))) < MIN_PARENTS:
-        raise CannotRun(f"a backtest takes {MIN_PARENTS} experiments, and the archive has {count}.")
+        raise CannotRun(
+            f"a backtest takes {MIN_PARENTS} experiments whose north star is measured in every "
+            f"fold of their units, which takes 2 units an arm in each. Of the archive's "
+            f"{len(set(archive.parents))}, {count} have that. Add experiments, or larger ones."
+        )
     plan = _periods(archive, paid) if forward else _groups(archive, paid, min(splits, count), rng)
     # A decision sees only some of the units, so its rule is the one for a test that much smaller.
     options["size"] = options.get("size", 1.0) * (1 - 1 / len(folds))
@@ -117,19 +121,20 @@ def backtest(
 
 
 class Standing(NamedTuple):
-    """How the rule of fixed weights and threshold did in a backtest."""
+    """How the rule of fixed weights and threshold did, among those that need no north star."""
 
-    place: int  # among all the rules, by total return
-    beaten_by: list[str]  # beyond chance, of the rules that need no north star
-    does_badly: bool  # it is so beaten, or earned nothing, or came in the lower half
+    place: int  # by total return,
+    rules: int  # out of so many
+    beaten_by: list[str]  # beyond chance
+    does_badly: bool  # it is so beaten, or lost, or earned under half of what the best did
 
 
 def standing(backtest: xr.Dataset) -> Standing:
-    table = backtest.to_dataframe()
-    total = table["total_return"][FIXED_RULE]
-    place = 1 + int((table["total_return"] > total).sum())
-    beaten_by = table.index[table["fixed_gap_lower"] > 0].difference(NORTH_STAR_RULES).tolist()
-    return Standing(place, beaten_by, bool(beaten_by or total <= 0 or place > len(table) / 2))
+    table = backtest.to_dataframe().drop(NORTH_STAR_RULES)
+    totals = table["total_return"]
+    own, beaten_by = totals[FIXED_RULE], table.index[table["fixed_gap_lower"] > 0].tolist()
+    does_badly = bool(beaten_by or own <= max(totals.max() / 2, 0))
+    return Standing(1 + int((totals > own).sum()), len(totals), beaten_by, does_badly)
 
 
 def _groups(archive: Archive, paid: Array, splits: int, rng: np.random.Generator) -> list[Split]:
@@ -164,9 +169,8 @@ def _margins(archive: Archive, folds: list[Fold], held: Array, proxy: Proxy, riv
     """By how much each of the `RULES` would ship, (rule, fold, experiment)."""
     rule, found = proxy.rule(), []
     threshold = proxy.threshold_regardless(rule).value
-    failing = np.zeros(len(held), bool)
-    for failure in proxy.failures:
-        failing |= (failure.covers(archive) | failure.may_cover(archive))[held]
+    unplaced = np.any([failure.may_cover(archive) for failure in proxy.failures], axis=0)
+    failing = (proxy.fails_in(archive) | unplaced)[held]
     for fold in folds:
         rest = fold.rest.take(held)
         readings = Readings.of(archive, [archive.north_star, *proxy.metrics], rest)

@@ -21,7 +21,7 @@ from proxyrank.decisions.proxy import Proxy, ProxyWarning
 from proxyrank.decisions.readings import Readings
 from proxyrank.decisions.residuals import Residuals
 from proxyrank.decisions.thresholds import ShipRule
-from proxyrank.decisions.training_range import TrainingRange, fingerprints
+from proxyrank.decisions.training_range import TrainingRange, TrainingTests
 from proxyrank.diagnostics.needs import CannotRun
 from proxyrank.errors import InputError, listing
 
@@ -115,10 +115,12 @@ def _fitted(archive: Archive, options: dict[str, Any], seed: int) -> Proxy:
         settings=archive.settings,
         model=model,
         training=TrainingRange.of(readings, distance(model, readings, parts.correlation)),
+        tests=TrainingTests(np.zeros(0), {}),
         movement=None,
     )
     usual = UsualMovement.of(proxy.movements(readings).score, readings.seen[:, 1:])
-    return replace(proxy, movement=usual)
+    tests = TrainingTests.of(archive.experiments, readings, proxy.composite(readings))
+    return replace(proxy, tests=tests, movement=usual)
 
 
 def _selected(
@@ -153,14 +155,13 @@ def _without_failures(proxy: Proxy, archive: Archive, seed: int) -> Proxy:
     readings = Readings.of(archive, [archive.north_star, *proxy.metrics])
     if not (found := failing.find_failures(archive, groups, Residuals.of(proxy, readings))):
         return proxy
-    failed = np.any([failure.covers(archive) for failure in found], axis=0)
-    proxy = _fitted(archive.take(~failed), proxy.options, seed)
+    proxy = _fitted(archive.take(~failing.covered(found, archive)), proxy.options, seed)
     readings = Readings.of(archive, [archive.north_star, *proxy.metrics])
     residuals = Residuals.of(proxy, readings)
     return replace(
         proxy,
         failures=[failing.with_record(failure, archive, residuals) for failure in found],
-        training=replace(proxy.training, fingerprints=fingerprints(readings)),
+        tests=TrainingTests.of(archive.experiments, readings, proxy.composite(readings)),
     )
 
 

@@ -30,6 +30,7 @@ def predict(
     table = pd.concat(estimates(proxy, part, rule) for part in parts).set_axis(new.experiments)
     margin = table.pop("margin").to_numpy()
     table["decision"], table["reason"] = decide(proxy, new, readings, margin, guardrails)
+    table.loc[proxy.fails_in(new), ["mean", "lower", "upper", "p_positive"]] = np.nan
     last = ["composite", "composite_se", "outside", "reason"]
     table = table[[*table.columns.drop(last), *last]]
     outside = table["outside"].to_numpy() != ""
@@ -136,7 +137,7 @@ def _warnings(proxy: "Proxy", new: Archive, readings: Readings, outside: Array) 
     cases = {
         "Outside the archive's range, so the prediction extrapolates": outside,
         f"Predicted without some of {lacked}": missing.any(1),
-        "Used to choose this proxy, so no test of it": proxy.training.includes(readings),
+        "Used to choose this proxy, so no test of it": proxy.was_chosen_by(new, readings),
     }
     found = [f"{text}: {listing(names[k], 3)}." for text, k in cases.items() if k.any()]
     return [proxy.caveat, *found] if proxy.caveat else found

@@ -66,6 +66,11 @@ class Failure:
         return (labels(archive, self.attribute) == "") & (self.value is not None)
 
 
+def covered(failures: list[Failure], archive: Archive) -> Array:
+    masks = [failure.covers(archive) for failure in failures]
+    return np.any([np.zeros(len(archive.experiments), bool), *masks], axis=0)
+
+
 def labels(archive: Archive, attribute: str) -> Array:
     """Each experiment's value as text; empty where it has none."""
     name = match_name(attribute, map(str, archive.data.coords))

@@ -82,7 +82,7 @@ def check(proxy: "Proxy", matured: Archive) -> xr.Dataset:
     # The shared error is estimated with the archive's means and slopes, whose errors all launches
     # have in common: each adds about 1/K of that estimate's variance.
     shared = np.linalg.norm((readings.effect[:, 0] - residuals.delivered)[launches])
-    common = shared * np.sqrt(2 * launches.sum() / len(proxy.training.fingerprints))
+    common = shared * np.sqrt(2 * launches.sum() / len(proxy.tests.fingerprints))
     reach = BOUND_Z * float(np.linalg.norm([*residuals.sd[launches], common]))
     by_experiment = {
         "promised": proxy.sign * residuals.promised,
@@ -121,7 +121,7 @@ def _eligible(proxy: "Proxy", given: Archive) -> tuple[Archive, Readings, list[s
     if not proxy.established:
         raise InputError(f"there is no promise to check. {proxy.caveat}")
     readings = proxy.read(given, north_star=True)
-    chose = np.isin(given.parents, given.parents[proxy.training.includes(readings)])
+    chose = np.isin(given.parents, given.parents[proxy.was_chosen_by(given, readings)])
     reasons = out_of_scope(proxy, given, readings.without_north_star())
     reasons[chose] = "they chose the proxy"
     counts = pd.Series(reasons[reasons != ""]).value_counts()
@@ -135,7 +135,7 @@ def _evidence(
     proxy: "Proxy", archive: Archive, readings: Readings, residuals: Residuals
 ) -> Evidence:
     count, test = len(proxy.metrics), archive.parents
-    usual = proxy.movement or UsualMovement.normal(count, len(proxy.training.fingerprints))
+    usual = proxy.movement or UsualMovement.normal(count, len(proxy.tests.fingerprints))
     seen = readings.seen[:, 1:]
     score = by_test(np.where(seen, residuals.movements.score, np.nan), test)
     drift = usual.log_evidence(np.nan_to_num(score), np.isfinite(score))

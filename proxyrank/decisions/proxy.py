@@ -14,7 +14,7 @@ from proxyrank.archive import Archive, Array, Settings
 from proxyrank.decisions import conditioning, deciding, monitoring, proxy_file, proxy_summary
 from proxyrank.decisions.drift import Movements, UsualMovement
 from proxyrank.decisions.effect_model import EffectModel
-from proxyrank.decisions.failures import Failure
+from proxyrank.decisions.failures import Failure, covered
 from proxyrank.decisions.guardrails import Guardrails, merged
 from proxyrank.decisions.matching import read_like, signs
 from proxyrank.decisions.mixture import Mixture
@@ -23,7 +23,7 @@ from proxyrank.decisions.prediction import north_star_effect
 from proxyrank.decisions.readings import Readings, outer
 from proxyrank.decisions.selection import ABOUT_AS_GOOD, Step
 from proxyrank.decisions.thresholds import ShipRule, Threshold, find_threshold, given_composite
-from proxyrank.decisions.training_range import TrainingRange
+from proxyrank.decisions.training_range import TrainingRange, TrainingTests
 from proxyrank.errors import InputError, listing
 from proxyrank.estimators.blocks import MEMORY_CELLS, blocks
 
@@ -76,6 +76,7 @@ class Proxy:
     settings: Settings
     model: EffectModel
     training: TrainingRange
+    tests: TrainingTests
     movement: UsualMovement | None
 
     @property
@@ -274,6 +275,13 @@ class Proxy:
                 "archive's names."
             )
         return readings
+
+    def fails_in(self, archive: Archive) -> Array:
+        """Which experiments lie in one of its `failures`."""
+        return covered(self.failures, archive)
+
+    def was_chosen_by(self, archive: Archive, readings: Readings) -> Array:
+        return self.tests.includes(archive.experiments, readings, self.composite(readings))
 
     def in_blocks(self, readings: Readings) -> list[Readings]:
         """As many experiments at a time as memory allows."""

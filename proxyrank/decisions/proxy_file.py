@@ -54,6 +54,7 @@ def _migrated(saved: dict[str, Any]) -> dict[str, Any]:
             "recipes": {name: as_measured(parts) for name, parts in saved["recipes"].items()},
             "settings": settings,
             "training": saved["experience"],
+            "tests": {"fingerprints": saved["experience"]["fingerprints"], "composite": {}},
             "nonnegative": False,
             "guardrails": {},
             "steps": [],

@@ -36,7 +36,7 @@ def standing(backtests: Sequence[xr.Dataset]) -> list[str]:
         where = "Forward in time" if backtest.attrs["order"] == "forward" else "In the backtest"
         sentences.append(
             f"{where}, this rule returned {total} (90% interval {lower} to {upper}) and came "
-            f"number {found.place} of {backtest.sizes['rule']}."
+            f"number {found.place} of the {found.rules} rules that need no north star."
         )
         if found.beaten_by:
             sentences.append(f"It was out-earned beyond chance by: {'; '.join(found.beaten_by)}.")

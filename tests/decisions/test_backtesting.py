@@ -63,6 +63,11 @@ def test_a_backtest_needs_covariances(draw):
         decisions.backtest(draw(50, 0, level="variances")[0])
 
 
+def test_too_few_experiments_are_counted(past):
+    with pytest.raises(pr.InputError, match="Of the archive's 4, 4 have that"):
+        decisions.backtest(past.take(range(4)))
+
+
 def test_forward_in_time_only_earlier_experiments_choose(draw, monkeypatch):
     days = np.datetime64("2025-01-01") + np.random.default_rng(0).permutation(100)
     archive, seen = draw(100, 0, attributes={"date": days})[0], []

@@ -32,6 +32,7 @@ def test_nothing_ships_in_an_area_where_the_proxy_fails(draw, tmp_path):
 
     new = draw(3, 1, change=large, attributes={"Team": ["cart", "Offers", ""]})[0]
     assert proxy.predict(new)["decision"].values.tolist() == ["ship", "cannot tell", "cannot tell"]
+    assert proxy.predict(new)["mean"].isnull().values.tolist() == [False, True, False]
     assert proxy.predict(draw(1, 1, change=large)[0])["decision"] == "cannot tell"
 
 

@@ -91,6 +91,15 @@ def test_the_experiments_that_chose_the_proxy_do_not_count(proxy, past, draw):
     assert proxy.check(new).attrs["status"] == "too few"
 
 
+def test_they_are_known_after_rounding_and_count_once_they_have_matured(past):
+    effect = past.data["effect"].copy()
+    effect[500:, 0] = np.nan
+    proxy = pr.choose(replace(past, data=past.data.assign(effect=effect)))
+    rounded = replace(past, data=past.data.assign(effect=past.data["effect"].round(2)))
+    for later in (past, rounded):
+        assert proxy.check(later)["experiment"].values.tolist() == past.experiments[500:]
+
+
 def test_one_wild_test_raises_no_alarm(proxy, draw):
     def wild(true):
         true[20, :2] = -500, 8
