@@ -14,7 +14,7 @@ from proxyrank.errors import InputError
 JOBS = {
     "Get started": ("demo", "summarize"),
     "Find the best proxy": ("rank", "diagnose", "sweep", "report"),
-    "Decide with it": ("choose", "predict", "check"),
+    "Decide with it": ("choose", "predict", "check", "export"),
     "Plan and study": ("power", "simulate", "variance"),
 }
 COMMANDS = tuple(name for names in JOBS.values() for name in names)

@@ -6,4 +6,5 @@ from .failures import Failure as Failure
 from .front import rank_composites as rank_composites
 from .proxy import Proxy as Proxy
 from .proxy import ProxyWarning as ProxyWarning
+from .sql import to_sql as to_sql
 from .thresholds import Threshold as Threshold
