@@ -1,6 +1,6 @@
-"""Check predictions and backtests against a known truth, and time them. All data are simulated.
+"""Check the decisions against a known truth, and time them. All data are simulated.
 
-python benchmarks/decisions.py [--archives 30] [--only predictions|backtests|speed]
+python benchmarks/decisions.py [--archives 30] [--only predictions|backtests|monitoring|power|speed]
 """
 
 import argparse
@@ -80,6 +80,64 @@ def backtests(archives: int) -> pd.DataFrame:
     return pd.DataFrame(rows).T
 
 
+def changed(archive: pr.Archive, metric: str, by: np.ndarray) -> pr.Archive:
+    effect = archive.data["effect"].copy()
+    effect.loc[:, metric] += by
+    return replace(archive, data=archive.data.assign(effect=effect))
+
+
+def monitoring_row(world, seed):
+    """A year is 104 tests. Gaming adds 2.5 true sds to the main metric, in 70% of them."""
+    past, _, past_truth = sim.draw(world, seed=seed, folds=0)
+    new, _, truth = sim.draw(world, 104, seed=(seed, 1), folds=0)
+    proxy, domain = pr.choose(past), past.data["domain"].values
+    second = pd.Series(domain).value_counts().index[1]
+    flip = -2 * past_truth.values[:, 0] * (domain == second)
+    failures = pr.choose(changed(past, past.north_star, flip)).failures
+    row = {
+        "false failure": bool(proxy.failures),
+        "reversed domain found": second in [failure.value for failure in failures],
+    }
+    if not proxy.established:
+        return row
+    main = proxy.metrics[proxy.share.argmax()]
+    push = 2.5 * truth.to_pandas()[main].std() * (np.random.default_rng(seed).random(104) < 0.7)
+    sound, gamed = proxy.check(new), proxy.check(changed(new, main, push).take(range(52)))
+    return row | {
+        "false alarm in a year": sound.attrs["status"] == "broken",
+        "false drift in a year": bool(sound["drifted"].any()),
+        "gaming caught in 52 tests": gamed.attrs["status"] == "broken",
+        "gamed metric named": gamed.attrs["suspect"] == main,
+    }
+
+
+def monitoring(archives: int) -> pd.DataFrame:
+    rows = {}
+    for reliability in (0.104, 0.6):
+        world = sim.paper_world().with_reliability(reliability)
+        found = [monitoring_row(world, s) for s in progress_bar(range(archives), label="Checking")]
+        rows[f"reliability {reliability}"] = pd.DataFrame(found).astype(float).mean()
+    return pd.DataFrame(rows)
+
+
+def power(archives: int) -> pd.DataFrame:
+    """The power reached at the size given for 80%, among changes whose gain is near one sd."""
+    rows, rng = {}, np.random.default_rng(0)
+    paper = sim.paper_world().with_reliability(0.6)
+    for name, world in {"heavy tails": paper, "Gaussian": paper.with_tail(0)}.items():
+        truth = sim.draw(world, 30_000, seed=(0, 1), folds=0)[2].to_pandas()
+        gains = truth.iloc[:, 0]
+        gain = gains.mean() + gains.std()
+        alike, reached = truth.loc[(gains - gain).abs().nsmallest(600).index], []
+        for seed in progress_bar(range(archives), label=name):
+            proxy = pr.choose(sim.draw(world, seed=seed, folds=0).archive)
+            se = proxy.composite_error / np.sqrt(proxy.power(gain)["size"].values[0])
+            true = (alike[proxy.metrics] @ proxy.weights).to_numpy()
+            reached.append(np.mean(true + se * rng.standard_normal((50, len(true))) > 1.96 * se))
+        rows[name] = {"mean": np.mean(reached), "sd over archives": np.std(reached)}
+    return pd.DataFrame(rows).T
+
+
 def speed(archives: int) -> pd.DataFrame:
     world = sim.paper_world()
     archive, new = sim.draw(world).archive, sim.draw(world, 1000, seed=1).archive
@@ -90,6 +148,7 @@ def speed(archives: int) -> pd.DataFrame:
         f"bayes, {len(every.composites):,} composites": (lambda: pr.score(every, "bayes"), 15),
         "choose": (lambda: pr.choose(archive), 3),
         "predict 1,000 experiments": (lambda: proxy.predict(new), 3),
+        "check them": (lambda: proxy.check(new), 3),
         "backtest": (lambda: decisions.backtest(archive), 1),
         "rank_composites": (lambda: decisions.rank_composites(archive), 1),
         "the same by ols_r": (
@@ -104,7 +163,7 @@ def speed(archives: int) -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (predictions, backtests, speed)}
+    checks = {check.__name__: check for check in (predictions, backtests, monitoring, power, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--archives", type=int, default=30)
     parser.add_argument("--only", choices=checks)

@@ -2,10 +2,10 @@
 
     python examples/shop_year.py
 
-past.csv has two years of finished tests. spring.csv and autumn.csv have the next year's two halves,
-once their profit is known, and autumn-early.csv has autumn's tests before it is.
+past.csv has two years of finished tests. january.csv and july.csv have the next year's two halves,
+once their profit is known, and early.csv has the second half before it is.
 
-In promotions, what wins carts and orders loses profit. From autumn, most changes push customers to
+In promotions, what wins carts and orders loses profit. From July, most changes push customers to
 add to the cart, and to do nothing more.
 """
 
@@ -47,10 +47,10 @@ def ab_test(number, gamed):
 
 for name, numbers in {
     "past": range(208),
-    "spring": range(208, 260),
-    "autumn": range(260, 312),
+    "january": range(208, 260),
+    "july": range(260, 312),
 }.items():
-    rows = pd.concat(ab_test(number, name == "autumn") for number in numbers)
+    rows = pd.concat(ab_test(number, name == "july") for number in numbers)
     rows.to_csv(f"{name}.csv", index=False)
-rows.drop(columns="profit").to_csv("autumn-early.csv", index=False)
-print("Wrote past.csv, spring.csv, autumn.csv and autumn-early.csv.")
+rows.drop(columns="profit").to_csv("early.csv", index=False)
+print("Wrote past.csv, january.csv, july.csv and early.csv.")

@@ -25,19 +25,29 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.filterwarnings("ignore::proxyrank.decisions.ProxyWarning")
-def test_the_tutorial(tmp_path, monkeypatch):
+@pytest.fixture
+def follow(tmp_path, monkeypatch):
+    """A function that runs a page's commands, and gives the name, exit code and output of each."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(pr.models, "keep_compiled_models", mock.Mock())
-    printed = {}
-    for line in "".join(blocks("tutorial.md", "sh")).replace("\\\n", "").splitlines():
-        program, *words = shlex.split(line)
-        if program == "python":
-            runpy.run_path(str(ROOT / words[0]))
-        else:
-            result = CliRunner().invoke(main, words, catch_exceptions=False)
-            assert result.exit_code == 0, result.stderr
-            printed[words[0]] = " ".join(result.output.split())
+
+    def commands(page):
+        for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
+            program, *words = shlex.split(line)
+            if program == "python":
+                runpy.run_path(str(ROOT / words[0]))
+            else:
+                result = CliRunner().invoke(main, words, catch_exceptions=False)
+                assert result.exit_code in ((0, 3) if words[0] == "check" else (0,)), result.stderr
+                yield words[0], result.exit_code, " ".join(result.output.split())
+
+    return commands
+
+
+@pytest.mark.filterwarnings("ignore::proxyrank.decisions.ProxyWarning")
+def test_the_tutorial(follow):
+    printed = {name: output for name, _, output in follow("tutorial.md")}
+    assert re.search(r"-[\d.]+ × effect on complaints", printed["choose"])
     assert re.search(
         r"1 orders .* 2 complaints \(lower is better\) .* 3 visits .* 4 clicks", printed["rank"]
     )
@@ -52,6 +62,22 @@ def test_the_tutorial(tmp_path, monkeypatch):
     assert plain["clicks"] > plain["complaints"]
     assert names["ranking"]["p_best"].sel(candidate="orders") > 0.95
     assert names["predicted"]["decision"].values.tolist() == ["hold", "ship", "hold"]
+
+
+def test_the_year(follow):
+    Path("shop.toml").write_text(blocks("year.md", "toml")[0] + "backtest = false")  # to save time
+    steps = list(follow("year.md"))
+    first, again = (output for name, _, output in steps if name == "choose")
+    assert "never where domain is 'promotions'" in first and "× effect on carts" in first
+    assert "× effect on orders" in again and "× effect on carts" not in again
+    predicted = next(output for name, _, output in steps if name == "predict")
+    assert all(f"% {word}" in predicted for word in ("ship", "hold", "blocked"))
+    assert "cannot tell the proxy fails where domain is 'promotions'" in predicted
+    january, early, july = (step[1:] for step in steps if step[0] == "check")
+    assert (january[0], early[0], july[0]) == (0, 0, 3)
+    assert "The proxy holds" in january[1] and "no longer move" not in january[1]
+    assert "Look in 'carts'" in early[1]
+    assert "most to blame is 'carts'" in july[1]
 
 
 def test_an_estimator_is_one_function_and_one_line(monkeypatch):

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -71,9 +72,7 @@ def choose(
         "probability": None if probability is None else float(probability),
         "guardrails": checked(guardrails, archive),
     }
-    proxy = _fitted(archive, options, seed)
-    if proxy.established:
-        proxy = _without_failures(proxy, archive, seed)
+    proxy = _without_failures(_fitted(archive, options, seed), archive, seed)
     if proxy.caveat:
         warnings.warn(proxy.caveat, ProxyWarning, stacklevel=2)
     return proxy
@@ -150,18 +149,29 @@ def _selected(
 
 def _without_failures(proxy: Proxy, archive: Archive, seed: int) -> Proxy:
     """Experiments where the proxy fails would also distort it where it holds."""
-    if not (groups := failing.groups(archive)):
+    masks = {group: group.covers(archive) for group in failing.groups(archive)}
+    if not masks:
         return proxy
-    readings = Readings.of(archive, [archive.north_star, *proxy.metrics])
-    if not (found := failing.find_failures(archive, groups, Residuals.of(proxy, readings))):
-        return proxy
-    proxy = _fitted(archive.take(~failing.covered(found, archive)), proxy.options, seed)
-    readings = Readings.of(archive, [archive.north_star, *proxy.metrics])
-    residuals = Residuals.of(proxy, readings)
+
+    def read(chosen: Proxy) -> Readings:
+        return Readings.of(archive, [archive.north_star, *chosen.metrics])
+
+    left, test, found = np.ones(len(archive.experiments), bool), archive.parents, []
+    residuals = Residuals.of(proxy, read(proxy))
+    waiting = failing.suspects(masks, left, test, residuals)
+    while waiting:
+        inside = masks[group := waiting.pop(0)] & left
+        with suppress(CannotRun):
+            trial = _fitted(archive.take(left & ~inside), proxy.options, seed)
+            tried = Residuals.of(trial, read(trial))
+            if trial.established and failing.fails(trial, tried, inside, test, len(masks)):
+                proxy, residuals, left = trial, tried, left & ~inside
+                found.append(group)
+                waiting = failing.suspects(masks, left, test, residuals)
     return replace(
         proxy,
         failures=[failing.with_record(failure, archive, residuals) for failure in found],
-        tests=TrainingTests.of(archive.experiments, readings, proxy.composite(readings)),
+        tests=TrainingTests.of(archive.experiments, read(proxy), proxy.composite(read(proxy))),
     )
 
 

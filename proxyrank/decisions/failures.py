@@ -1,12 +1,14 @@
 """The areas and periods in which a proxy does not deliver what it promises.
 
-Each group of tests is set against the rest. It fails if it differs beyond chance, by Bonferroni's
-rule over all the groups, and by enough to matter.
+A group of tests fails if a proxy that was chosen without it falls short there beyond chance, by
+Bonferroni's rule over all the groups, and by enough to matter. Choosing again is slow, so only the
+groups that differ most from the rest are tried.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -16,10 +18,14 @@ from proxyrank.archive import Archive, Array
 from proxyrank.decisions.residuals import Residuals, by_test
 from proxyrank.io.naming import match_name
 
-# A failure stops decisions, so the chance of finding a false one is kept below the usual 5%.
-ALPHA = 0.02
+if TYPE_CHECKING:
+    from proxyrank.decisions.proxy import Proxy
+
+ALPHA = 0.05
 MIN_TESTS = 8
-# A group fails if it delivers less than this share of what the rest do for the same promise.
+# So many groups are tried, if the chance of their differing so much is below the screen.
+SUSPECTS, SCREEN = 2, 0.5
+# A group fails if it delivers less than this share of what was promised.
 LEAST_SHARE = 0.5
 PERIODS = 4
 # What the readers record about each comparison, and which describes no area.
@@ -116,21 +122,53 @@ def groups(archive: Archive) -> list[Failure]:
     return [*areas(archive), *periods(archive)]
 
 
-def find_failures(archive: Archive, places: list[Failure], residuals: Residuals) -> list[Failure]:
-    """The clearest failure, then the clearest in what is left, and so on."""
-    groups = {group: group.covers(archive) for group in places}
-    left, found = np.isfinite(residuals.level), []
-    while groups:
-        chances = {
-            group: _chance(residuals, inside & left, ~inside & left, archive.parents)
-            for group, inside in groups.items()
-        }
-        worst = min(chances, key=chances.__getitem__)
-        if chances[worst] * len(groups) > ALPHA:
-            break
-        found.append(worst)
-        left &= ~groups.pop(worst)
-    return found
+def suspects(
+    masks: dict[Failure, Array], left: Array, test: Array, found: Residuals
+) -> list[Failure]:
+    """The groups that differ most from the rest, in any way that could be a failure.
+
+    Args:
+        left: The experiments that chose the proxy whose residuals these are.
+    """
+    rows = left & np.isfinite(found.level)
+    link, shipped, score = found.link, found.margin > 0, found.score[:, None]
+    parts = np.column_stack([link, shipped, np.ones(len(link)), found.movements.true]) / found.sd[:, None]
+    # A metric that works backwards in a group also moves oddly there, beside the other metrics.
+    oddness = np.abs(found.movements.score)
+    x = by_test(np.hstack([parts, oddness > 0])[rows], test[rows])
+    y = by_test(np.hstack([score + 0 * parts, oddness])[rows], test[rows])
+    chances = {}
+    for group, mask in masks.items():
+        inside = by_test(mask[rows], test[rows]) > 0
+        if min(inside.sum(), (~inside).sum()) >= MIN_TESTS:
+            (ours, a), (theirs, b) = (_slopes(x[k], y[k]) for k in (inside, ~inside))
+            t = np.max(np.abs(ours - theirs) / np.sqrt(a + b))
+            chance = 2 * stdtr(len(x) - 2, -t) * x.shape[1] * len(masks)
+            # A group ties with its complement. The smaller comes first, or else the earlier.
+            chances[group] = (float(f"{chance:.3g}"), inside.sum(), group.ongoing)
+    ranked = sorted(chances, key=chances.__getitem__)
+    return [group for group in ranked[:SUSPECTS] if chances[group][0] < SCREEN]
+
+
+def fails(proxy: "Proxy", found: Residuals, rows: Array, test: Array, groups: int) -> bool:
+    """Whether a proxy that was chosen without these experiments falls short in them.
+
+    Args:
+        groups: How many groups could have been tested in their place.
+    """
+    rows = rows & np.isfinite(found.level)
+    shipped, ones = found.margin > 0, np.ones(len(rows))
+    x, design = (
+        by_test((np.column_stack(columns) / found.sd[:, None])[rows], test[rows])
+        for columns in ([found.link, shipped], [ones, found.movements.true])
+    )
+    gap, variance = _slopes(x, by_test(found.score[rows, None], test[rows]))
+    carried = np.linalg.pinv(x.T[..., None])[:, 0] @ design
+    variance += np.vecdot(carried @ proxy.model.coefficient_covariance, carried)
+    # What a unit of each regressor promises: itself, and a launch's mean gain.
+    due = np.array([1, found.promised[rows & shipped].sum() / max((rows & shipped).sum(), 1)])
+    chance = stdtr(len(x) - 1, gap / np.sqrt(variance)) * len(due) * groups
+    return bool(np.any((chance < ALPHA) & (due + gap < LEAST_SHARE * due)))
 
 
 def with_record(failure: Failure, archive: Archive, residuals: Residuals) -> Failure:
@@ -148,30 +186,8 @@ def with_record(failure: Failure, archive: Archive, residuals: Residuals) -> Fai
     )
 
 
-def _chance(residuals: Residuals, inside: Array, rest: Array, parents: Array) -> float:
-    """The p-value of a shortfall that matters, in slope or in level; 1 if there is none."""
-    counts = [len(set(parents[rows])) for rows in (inside, rest)]
-    if min(counts) < MIN_TESTS:
-        return 1.0
-    link = residuals.link / residuals.sd
-    shipped = (residuals.margin > 0) / residuals.sd
-    launches = residuals.promised[inside & (residuals.margin > 0)]
-    chances = []
-    # Beside each regressor, what a unit of it promises: itself, or a launch's mean gain.
-    for regressor, due in ((link, 1), (shipped, launches.sum() / max(len(launches), 1))):
-        (ours, our_variance), (theirs, their_variance) = (
-            _slope(regressor[rows], residuals.score[rows], parents[rows]) for rows in (inside, rest)
-        )
-        if due + ours < LEAST_SHARE * (due + theirs):
-            t = (ours - theirs) / np.sqrt(our_variance + their_variance)
-            chances.append(stdtr(sum(counts) - 2, t))
-    return 2 * min(chances, default=0.5)
-
-
-def _slope(x: Array, y: Array, parents: Array) -> tuple[float, float]:
-    """Least squares through the origin. The variance is the model's, or the sandwich if larger."""
-    x, y = by_test(x, parents), by_test(y, parents)
-    if not (total := x @ x) > 0:
-        return 0.0, np.inf
-    slope = x @ y / total
-    return slope, max(1 / total, np.sum((x * (y - slope * x)) ** 2) / total**2)
+def _slopes(x: Array, y: Array) -> tuple[Array, Array]:
+    """Least squares through the origin, column by column, with y's variance taken as at least 1."""
+    total = np.maximum((x**2).sum(0), 1e-100)
+    slope = (x * y).sum(0) / total
+    return slope, np.maximum(np.mean((y - slope * x) ** 2, axis=0), 1) / total

@@ -49,7 +49,11 @@ class Residuals(NamedTuple):
 
 def by_test(values: Array, parents: Array) -> Array:
     """The mean over each test's arms, which share a control and so are not independent."""
-    means = pd.DataFrame(values.reshape(len(values), -1)).groupby(parents, sort=False).mean()
+    means = (
+        pd.DataFrame(values.reshape(len(values), -1), dtype=float)
+        .groupby(parents, sort=False)
+        .mean()
+    )
     return means.to_numpy().reshape(-1, *values.shape[1:])
 
 

@@ -45,6 +45,15 @@ def test_an_area_whose_launches_all_lose_fails(draw):
     ]
 
 
+def test_an_area_where_the_main_metric_works_backwards_fails(draw):
+    def change(true):
+        true[TEAMS == "cart", 1] *= -1
+
+    assert [f.value for f in pr.choose(draw(800, 0, change=change, **LABELS)[0]).failures] == [
+        "cart"
+    ]
+
+
 def test_a_period_that_has_ended_is_left_out(draw):
     proxy = pr.choose(draw(800, 0, change=reversing(slice(200)), **LABELS)[0])
     assert [(f.since, f.before) for f in proxy.failures] == [(None, str(DAYS[200]))]
