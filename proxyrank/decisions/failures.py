@@ -132,7 +132,10 @@ def suspects(
     """
     rows = left & np.isfinite(found.level)
     link, shipped, score = found.link, found.margin > 0, found.score[:, None]
-    parts = np.column_stack([link, shipped, np.ones(len(link)), found.movements.true]) / found.sd[:, None]
+    parts = (
+        np.column_stack([link, shipped, np.ones(len(link)), found.movements.true])
+        / found.sd[:, None]
+    )
     # A metric that works backwards in a group also moves oddly there, beside the other metrics.
     oddness = np.abs(found.movements.score)
     x = by_test(np.hstack([parts, oddness > 0])[rows], test[rows])
