@@ -71,7 +71,14 @@ for per_arm in (300, 100, 30, 10):
     y = activity[store] + 0.2 * treated[store] + rng.normal(0, 1, len(store))
     rows = stores.iloc[store].assign(y=y, store=store)
     report(f"{per_arm} clusters an arm", summarize(rows, cluster="store"), 0.2)
-report("the same rows with clusters ignored", summarize(rows, metrics=[]), 0.2)
+report("the same rows with clusters ignored", summarize(rows.drop(columns="store")), 0.2)
 
 rows, treated, activity = design(10)
 report("10 units an arm", summarize(rows.assign(y=activity + 0.2 * treated)), 0.2)
+
+# The treatment's share rises from a tenth to a half, as the metric rises by 1.5 in both arms.
+rows, late, activity = design(300)
+treated = rng.random(len(rows)) < np.where(late, 0.5, 0.1)
+rows = rows.assign(arm=treated.astype(int), y=activity + 1.5 * late + 0.2 * treated, late=late)
+report("a changed split, with strata", summarize(rows, strata=["late"]), 0.2)
+report("a changed split, pooled", summarize(rows, metrics=[]), 0.2)

@@ -4,7 +4,7 @@
 
 DuckDB computes each arm's count, means and covariances. `summarize` also hashes units into two
 folds, looks for repeated units, and builds the archive. Imports are not timed. Times at 15
-metrics are the best of two.
+metrics are the best of two. CPU time is given too, since it depends less on the machine's load.
 """
 
 import os
@@ -24,9 +24,9 @@ import pyarrow.parquet as pq
 
 from proxyrank import summarize
 
-EXPERIMENTS = 262
+EXPERIMENTS = 200
 CASES = {
-    "15": {"metrics": 15, "rows": 8_000_000},
+    "15": {"metrics": 15, "rows": 10_000_000},
     "70": {"metrics": 70, "rows": 2_000_000},
     "15-shuffled": {"metrics": 15, "rows": 8_000_000, "shuffled": True},
     "70-shuffled": {"metrics": 70, "rows": 2_000_000, "shuffled": True},
@@ -63,9 +63,10 @@ def with_duckdb(path, metrics):
 
 
 def timed(work):
-    start = time.perf_counter()
+    """Elapsed and CPU seconds."""
+    start = np.array([time.perf_counter(), time.process_time()])
     work()
-    return time.perf_counter() - start
+    return [time.perf_counter(), time.process_time()] - start
 
 
 def race(name, folder):
@@ -84,8 +85,9 @@ def race(name, folder):
     )
     millions = case["rows"] / 1e6
     print(
-        f"{name:12} summarize {millions / ours:5.2f} M rows/s, DuckDB {millions / theirs:5.2f}: "
-        f"{theirs / ours:.1f} times as fast",
+        f"{name:12} summarize {millions / ours[0]:5.2f} M rows/s, "
+        f"DuckDB {millions / theirs[0]:5.2f}: {theirs[0] / ours[0]:.1f} times as fast, "
+        f"{theirs[1] / ours[1]:.1f} by CPU time",
         flush=True,
     )
 

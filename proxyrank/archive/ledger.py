@@ -17,6 +17,7 @@ class Cause(StrEnum):
     CHANGED_SPLIT = "the split between arms changed during the test"
     MISSING_ARM = "there is no control, or no treatment"
     UNASSIGNED_ROWS = "rows have no experiment or arm"
+    EMPTY_FILE = "a file has no rows"
     STRAY_ARM = "rows are in an arm that is no part of the test"
     UNPAIRED_STRATUM = "a stratum lacks one of the arms"
     IMMATURE = "the north star has not matured"

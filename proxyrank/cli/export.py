@@ -34,13 +34,15 @@ def command(proxy: "Proxy", sql: bool, table: str, dialect: str, output_format: 
       proxyrank export proxy.json --sql --table analytics.units --dialect bigquery
     """
     from proxyrank.decisions import to_sql
+    from proxyrank.decisions.proxy_summary import rule_lines
 
     if not sql:
         raise click.UsageError("Say what to export: add --sql.")
     query, threshold = to_sql(proxy, table, dialect), proxy.threshold()
     if output_format == "json":
         described = {"weights": proxy.formula.to_dict(), "threshold": threshold.value}
+        described |= {"guardrails": proxy.guardrails, "never": list(map(str, proxy.failures))}
         print_json({"sql": query, "dialect": dialect, **described})
     else:
         print_line(query)
-    note(threshold.reason)
+    note("\n".join(rule_lines(proxy)))

@@ -127,10 +127,8 @@ def note_exclusions(archive: "Archive") -> None:
         reasons = sorted(places, key=lambda reason: -len(places[reason]))
         for reason in reasons[:REASONS_SHOWN]:
             named = list(filter(None, places[reason]))
-            if cause in PARTS_OF_TESTS:
-                note(f"Left out{' of ' + listing(named, 2) if named else ''}: {reason}.")
-            else:
-                note(f"Left out {listing(named, 2)}: {reason}.")
+            lead = "Left out of" if named and cause in PARTS_OF_TESTS else "Left out"
+            note(f"{lead} {listing(named, 2)}: {reason}." if named else f"{lead} {reason}.")
         if rest := sum(len(places[reason]) for reason in reasons[REASONS_SHOWN:]):
             note(f"Left out {rest} more because {cause}. The report lists all.")
 

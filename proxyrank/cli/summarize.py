@@ -8,7 +8,7 @@ import click
 
 from proxyrank.cli.outputs import OutputFile
 from proxyrank.cli.parsing import assignments, names, repeated, split
-from proxyrank.cli.printing import formats_option, note, print_json
+from proxyrank.cli.printing import formats_option, note, print_json, print_line
 from proxyrank.cli.reading import lower_is_better_option, note_exclusions, relative_option
 from proxyrank.errors import listing
 
@@ -151,7 +151,7 @@ def command(
         made = {"settings": archive.settings.to_json(), "exclusions": lines}
         print_json(saved | {"candidates": archive.candidates} | made)
         return
-    click.echo(
+    print_line(
         f"Saved {out}: {len(archive.experiments)} comparisons, north star {archive.north_star!r}, "
         f"{len(archive.candidates)} candidates ({listing(archive.candidates)})."
     )

@@ -60,7 +60,10 @@ def _read_matrix(source: pd.DataFrame | StrPath, metrics: list[str]) -> Array:
     if isinstance(source, pd.DataFrame) and list(source.index) == list(source.columns):
         source = source.rename_axis("name of the metric")
     table = tables.read_table(source)
-    where, labels = table.attrs["source"], tables.labels(table.iloc[:, 0]).tolist()
+    texts = [tables.labels(column).tolist() for _, column in table.iloc[:, [0, -1]].items()]
+    # Parquet stores a DataFrame's index last.
+    labels = texts[1] if naming.match_name(metrics[0], texts[1]) else texts[0]
+    where = table.attrs["source"]
     rows = [labels.index(naming.find_name(name, labels, "row", where)) for name in metrics]
     columns = [naming.find_name(name, list(table), "column", where) for name in metrics]
     matrix = np.column_stack(list(tables.numbers(table, columns).values()))[rows]

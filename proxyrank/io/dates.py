@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -13,15 +13,20 @@ from proxyrank.io.cells import MISSING, CellError, decimal_mark, to_numbers
 
 _YEAR_LAST = re.compile(r"(?<![\d./:-])(\d\d?)([./-])(\d\d?)\2\d\d")
 _COMPACT = r"(19|20)\d\d[01]\d[0-3]\d"  # 20260331 is a date, though it is also a number
+_SERIAL = r"[3-5]\d{4}(\.\d+)?"  # 1982 to 2064
+_DAY_ZERO = datetime(1899, 12, 30)
 _NO_YEAR = datetime.min
 
 
-def to_times(cells: pd.Series) -> pd.Series:
-    """Dates, or plain numbers such as days since the start: values that sort in time."""
+def to_times(cells: pd.Series, *, serials: bool = False) -> pd.Series:
+    """Dates, or plain numbers such as days since the start: values that sort in time.
+
+    With `serials`, a number such as 46027 is a date as a spreadsheet counts it.
+    """
     codes, spellings = pd.factorize(cells.fillna("").astype(str))
     written = spellings.where(~spellings.str.lower().isin(MISSING), "")
     try:
-        times = _read(written.tolist())
+        times = _read(written.tolist(), serials)
     except CellError as error:
         raise CellError(str(error), int(np.argmax(codes == error.position))) from None
     return pd.Series(times[codes], cells.index)
@@ -47,13 +52,20 @@ def _comparable(moment: object, times: pd.Series) -> pd.Timestamp | float:
     return limit.iloc[0]
 
 
-def _read(texts: list[str]) -> np.ndarray:
-    if not all(re.fullmatch(_COMPACT, text) for text in texts if text):
+def _read(texts: list[str], serials: bool) -> np.ndarray:
+    counted = [serials and bool(re.fullmatch(_SERIAL, text)) for text in texts]
+    plain = [text for text, serial in zip(texts, counted, strict=True) if text and not serial]
+    if not all(re.fullmatch(_COMPACT, text) for text in plain):
         with suppress(CellError):
             cells = pa.array(texts, pa.string())
             return to_numbers(cells, decimal_mark(cells) or ".")
     day_first = _day_comes_first(texts)
-    dates = [_date(text, day_first, i) if text else None for i, text in enumerate(texts)]
+    dates: list[datetime | None] = [None] * len(texts)
+    for i, text in enumerate(texts):
+        if text:
+            dates[i] = (
+                _DAY_ZERO + timedelta(float(text)) if counted[i] else _date(text, day_first, i)
+            )
     return np.array(dates, "datetime64[us]")
 
 

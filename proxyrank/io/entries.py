@@ -53,7 +53,7 @@ def attribute(
     """
     if name == "date":
         try:
-            return dates.to_times(values).groupby(experiments).min()
+            return dates.to_times(values, serials=True).groupby(experiments).min()
         except CellError as error:
             reason = f"in experiment {experiments.iloc[error.position]!r}, {error}".rstrip(".")
             return Exclusion("", name, reason, Cause.UNUSABLE_ATTRIBUTE)

@@ -16,6 +16,7 @@ ARM_SPREADS = ("unit_variance", "sd", "se")
 ARM_ROLES = ("mean", "count", *ARM_SPREADS, "correlation")
 CONTROL_ROLES = tuple(f"control_{role}" for role in ARM_ROLES)
 NUMBERS = (*dict.fromkeys(("effect", *EFFECT_SPREADS, "covariance", *ARM_ROLES)), *CONTROL_ROLES)
+COUNTS = ("count", "control_count")
 CROSS_CHECKS = ("p_value", "lift")  # only compared with the rest, so a cell may hold anything
 ROLES = (*LABELS, *NUMBERS, *CROSS_CHECKS)
 
@@ -86,7 +87,7 @@ def _read_text(
 def _by_role(table: pd.DataFrame, control: object) -> pd.DataFrame:
     rows = pd.DataFrame({"origin": f"{table.attrs['source']} {table.index.name}"}, table.index)
     rows = rows.assign(line=table.index, arm="")
-    rows = rows.assign(**tables.numbers(table, table.columns.intersection(NUMBERS)))
+    rows = rows.assign(**tables.numbers(table, table.columns.intersection(NUMBERS), COUNTS))
     tidy = naming.label_rules(control)
     for role in table.columns.intersection(LABELS):
         rows[role] = tables.labels(table[role], tidy.get(role, naming.to_label))

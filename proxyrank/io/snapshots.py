@@ -27,7 +27,7 @@ def pick(
         )
     labels = rows["snapshot" if "snapshot" in rows else "date"]
     try:
-        times = dates.to_times(labels)
+        times = dates.to_times(labels, serials="snapshot" not in rows)
     except CellError as error:
         if (labels == str(snapshot)).any():
             return rows[labels == str(snapshot)]

@@ -89,7 +89,9 @@ def read_archive(
     has_effects = "effect" in rows
     row_per_arm = not has_effects and "control_mean" not in rows
     _refuse_options(rows, relative, control, log, name)
+    empty = [] if where else _empty_files(source, rows)
     rows, ledger = _assigned(rows, row_per_arm, name)
+    ledger += empty
     if has_effects and control is not None:
         rows = rows[rows["arm"] != entries.find_control(control, list(rows["arm"].unique()), name)]
     rows = spreads.without_placeholders(rows)
@@ -135,6 +137,17 @@ def _refuse_options(
             f"{where} holds arms' means, and `log` applies to effects that are ratios. Leave it "
             "out, or use `--relative`."
         )
+
+
+def _empty_files(source: Any, rows: pd.DataFrame) -> list[Exclusion]:
+    """Where each file is an experiment, an empty one is an export that failed."""
+    paths = [] if files.in_memory(source) else files.find_files(source)
+    read = {origin.rpartition(" ")[0] for origin in rows["origin"].unique()}
+    return [
+        Exclusion("", "", f"{path}, which has no rows", Cause.EMPTY_FILE)
+        for path in paths
+        if str(path) not in read
+    ]
 
 
 def _assigned(

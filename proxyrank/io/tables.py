@@ -83,11 +83,20 @@ def labels(column: pd.Series, tidy: Callable[[str], str] = naming.to_label) -> p
     return pd.Series(spellings.map(tidy).take(codes), column.index, dtype=str)
 
 
-def numbers(table: pd.DataFrame, columns: Iterable[str]) -> dict[str, Array]:
-    """Some columns as floats, with NaN for missing cells. They share one decimal mark."""
+def numbers(
+    table: pd.DataFrame, columns: Iterable[str], counts: Iterable[str] = ()
+) -> dict[str, Array]:
+    """Some columns as floats, with NaN for missing cells. They share one decimal mark.
+
+    In a column of `counts`, which are whole, the mark in 1,012 can only separate thousands.
+    """
     text = {name: pa.table({name: table[name]})[name].combine_chunks() for name in columns}
     written = {name: c[:1000] for name, c in text.items() if name not in table.attrs["typed"]}
     marks = cells.decimal_marks(written, written, table.attrs["delimiter"])
+    for name in counts:
+        if marks.get(name, ".") is None:
+            separators = table[name].str.extract(r"\d([.,])(?!000)\d{3}$")[0].dropna()
+            marks[name] = cells.THOUSANDS[separators.iloc[0]] if len(separators) else None
     values = {}
     for name, column in text.items():
         try:

@@ -15,10 +15,15 @@ from proxyrank.io.dates import to_times
         ["1.2.2026", "Jan 13, 2026"],
         ["20260201", "20260113"],
         ["2026/02/01", "13-Jan-26"],
+        ["46054", "46035"],
+        ["2026-02-01", "46035"],
     ],
 )
 def test_the_column_shows_whether_the_day_comes_first(written):
-    assert to_times(pd.Series(written)).astype(str).tolist() == ["2026-02-01", "2026-01-13"]
+    assert to_times(pd.Series(written), serials=True).astype(str).tolist() == [
+        "2026-02-01",
+        "2026-01-13",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -26,7 +31,7 @@ def test_the_column_shows_whether_the_day_comes_first(written):
     [
         (["1/2/26", "3/4/26"], "could be day or month first"),
         (["13/1/26", "1/13/26"], "could be day or month first"),
-        (["2026-01-05", "46027"], "'46027' is not a date"),
+        (["2026-01-05", "12"], "'12' is not a date"),
     ],
 )
 def test_a_doubtful_date_stops_only_what_needs_dates(cases, tmp_path, dates, reason):

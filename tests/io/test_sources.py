@@ -173,8 +173,10 @@ def test_one_columns_decimal_point_says_nothing_of_another(cases, tmp_path):
         pr.summarize(tmp_path / "u.csv", north_star="profit", unit="customer")
 
 
-def test_a_quoted_count_in_a_file_with_commas(cases):
-    assert set(read_runs(cases / "quoted_counts.csv").items) == {1500}
+def test_a_count_has_no_decimals(cases, tmp_path):
+    pd.read_csv(cases / "quoted_counts.csv").to_csv(tmp_path / "runs.csv", sep=";", index=False)
+    for path in (cases / "quoted_counts.csv", tmp_path / "runs.csv"):
+        assert set(read_runs(path).items) == {1500}
 
 
 def test_postgres_truth_values(units, assert_same):

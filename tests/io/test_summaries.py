@@ -209,6 +209,14 @@ def test_a_file_for_each_experiment(arm_means, units, tmp_path):
     assert_like_units(pr.read_archive(tmp_path / "*.csv", "profit", columns=columns), units)
 
 
+def test_an_export_that_came_out_empty_is_named(table, tmp_path):
+    table.to_csv(tmp_path / "a.csv", index=False)
+    (tmp_path / "b.csv").touch()
+    assert (
+        pr.read_archive(tmp_path).exclusions["reason"].item().endswith("b.csv, which has no rows")
+    )
+
+
 def test_asos(shared):
     with pytest.raises(pr.InputError, match="snapshot"):
         pr.read_archive(shared / "data/asos.csv.gz", "1", columns=ASOS)
@@ -246,7 +254,8 @@ def test_a_borrowed_matrix_gives_the_full_level(arm_means, units, tmp_path):
     archive = pr.read_archive(arm_means, "profit", columns={"se": "sem"})
     matrix = units[["visits", "orders", "profit"]].corr()
     matrix.to_csv(tmp_path / "correlations.csv")
-    for source in (matrix, tmp_path / "correlations.csv"):
+    matrix.to_parquet(tmp_path / "correlations.parquet")
+    for source in (matrix, *tmp_path.iterdir()):
         borrowed = pr.borrow_correlation(archive, source)
         assert borrowed.level == "full"
         found = pr.score(borrowed, "obs_corr").to_pandas()

@@ -123,7 +123,7 @@ def _check_grid(
 
 
 def _numbers(table: pd.DataFrame, columns: list[str]) -> dict[str, Array]:
-    values = io.numbers(table, columns)
+    values = io.numbers(table, columns, counts=["successes", "items"])
     for name, column in values.items():
         _refuse(table, ~np.isfinite(column), f"`{name}` is missing or infinite. Fill it in.")
     return values

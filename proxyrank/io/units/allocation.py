@@ -98,7 +98,9 @@ def changed_splits(by_date: pd.DataFrame, pairs: Sequence[tuple[str, str]], cont
 
     `by_date` counts the `rows` of each `experiment`, `arm` and `value` of the date.
     """
-    counts = by_date.assign(time=dates.to_times(by_date["value"])).dropna(subset="time")
+    counts = by_date.assign(time=dates.to_times(by_date["value"], serials=True)).dropna(
+        subset="time"
+    )
     counts = counts[counts.groupby("experiment")["time"].transform("nunique") > 1]
     by_experiment = {
         name: rows.groupby(["time", "arm"])["rows"].sum().unstack(fill_value=0)

@@ -50,7 +50,8 @@ class ClusterReducer:
         if self.arms:
             clusters, _ = self._merged(self.parts)
             keys, codes = self.reduction.keys(list(self.arms), clusters.arm, clusters.hashes)
-            reducer.add_units(keys, codes, list(clusters.mean.T), clusters.weight.T)
+            values = list(clusters.mean.T)
+            reducer.add_units(keys, codes, values, [True] * len(values), clusters.weight.T)
         return reducer.finish()
 
     def merge(self, results: list[Moments]) -> Moments:

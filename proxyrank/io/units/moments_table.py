@@ -124,7 +124,7 @@ def _read_rows(source: Source, labels: Labels) -> pd.DataFrame:
     tidy = naming.label_rules(labels.control)
     rows = pd.DataFrame({"fold": ""}, table.index).assign(
         **{role: tables.labels(table[role], tidy.get(role, naming.to_label)) for role in text},
-        **tables.numbers(table, NUMBERS),
+        **tables.numbers(table, NUMBERS, counts=["units", "count"]),
         place=f"{source.name} {source.row_word} " + table.index.astype(str),
     )
     _refuse(rows, (rows[PAIR] == "").any(axis=1), "lacks a metric. Fill it in.")

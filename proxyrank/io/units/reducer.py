@@ -57,17 +57,29 @@ class Reducer:
 
     def add(self, rows: Rows) -> None:
         keys, codes = self.reduction.keys(rows.groups, rows.codes, rows.hashes)
-        self.add_units(keys, codes, self.reduction.values(rows))
+        values = self.reduction.values(rows)
+        gappy = [
+            not rows.complete.issuperset(filter(None, term)) and np.isnan(column.min(initial=0))
+            for term, column in zip(self.reduction.terms, values, strict=True)
+        ]
+        self.add_units(keys, codes, values, gappy)
 
     def add_units(
-        self, keys: list[Key], codes: Array, values: Sequence[Array], weights: Array | None = None
+        self,
+        keys: list[Key],
+        codes: Array,
+        values: Sequence[Array],
+        gappy: Sequence[bool],
+        weights: Array | None = None,
     ) -> None:
-        """Add units' values (metric, unit). Weights are 1, or 0 under NaN, unless given."""
+        """Add units' values (metric, unit). Weights are 1, or 0 under NaN, unless given.
+
+        `gappy` marks the metrics that may have a weight other than 1.
+        """
         order = np.argsort(codes.astype(np.min_scalar_type(len(keys))), kind="stable")
         present = np.flatnonzero(sizes := np.bincount(codes))
         sizes = sizes[present]
         starts = sizes.cumsum() - sizes
-        gappy = [weights is not None or np.isnan(column.min(initial=0)) for column in values]
         groups = self._make_room(
             [keys[code] for code in present.tolist()], np.array(gappy), len(codes)
         )

@@ -56,6 +56,7 @@ class Rows:
     values: dict[str, Array]  # NaN where missing
     attributes: dict[str, pa.Array] = field(default_factory=dict)
     possible_ids: dict[str, pa.Array] = field(default_factory=dict)
+    complete: set[str] = field(default_factory=set)  # values known to have no gaps
     unassigned: Counter[str] = field(default_factory=Counter)  # rows left out, by experiment
     infinite: set[tuple[str, str, str]] = field(default_factory=set)  # (experiment, arm, column)
 
@@ -70,6 +71,7 @@ class Rows:
             {name: column[positions] for name, column in self.values.items()},
             {name: column.take(positions) for name, column in self.attributes.items()},
             {name: column.take(positions) for name, column in self.possible_ids.items()},
+            self.complete,
         )
 
     def hashes_in_experiment(self) -> Array:
@@ -100,18 +102,20 @@ def parse(batch: Batch, origin: Origin, labels: Labels) -> Rows:
             units = cells.to_text(units).fill_null("")
         hashes = hashing.hash_ids(units)
 
-    values, infinite = {}, set()
+    values, infinite, complete = {}, set(), set()
     for name in origin.marks:
         column = _numbers(batch, origin, name)
         if name in labels.blank_as_zero and table[name].type != pa.null():
             column = np.where(np.isnan(column), 0, column)
-        if _may_be_huge(column) and (beyond := np.abs(column) > LARGEST).any():
+        if _is_plain(column):
+            complete.add(name)
+        elif (beyond := np.abs(column) > LARGEST).any():
             column = np.where(beyond, np.nan, column)
             infinite |= {(*groups[code][:2], name) for code in np.unique(codes[beyond])}
         values[name] = column
     attributes = {name: table[column] for name, column in labels.attributes.items()}
     possible_ids = {name: table[name] for name in labels.possible_ids}
-    rows = Rows(groups, codes, units, hashes, values, attributes, possible_ids)
+    rows = Rows(groups, codes, units, hashes, values, attributes, possible_ids, complete)
     unassigned = Counter[str]()
     if not assigned.all():
         sizes = np.bincount(codes, minlength=len(groups))
@@ -143,9 +147,17 @@ def _groups(table: pa.RecordBatch, labels: Labels) -> tuple[Array, list[Group]]:
         **dict.fromkeys(labels.strata, naming.to_label),
     }.items():
         own, names = _factorize(table, name, tidy)
-        codes, pairs = pd.factorize(codes * len(names) + own)
+        codes, pairs = _renumbered(codes * len(names) + own, len(keys) * len(names))
         keys = [(*keys[pair // len(names)], names[pair % len(names)]) for pair in pairs.tolist()]
     return codes, [Group(key[0], key[1], key[2:]) for key in keys]
+
+
+def _renumbered(codes: Array, limit: int) -> tuple[Array, Array]:
+    """Codes below `limit` as consecutive ones, and the old code of each."""
+    if limit > len(codes):
+        return pd.factorize(codes)
+    used = np.bincount(codes, minlength=limit) > 0  # much faster than hashing
+    return (used.cumsum() - 1).take(codes), np.flatnonzero(used)
 
 
 def _factorize(
@@ -164,10 +176,10 @@ def _factorize(
     return codes.take(indices.to_numpy()), labels.tolist()
 
 
-def _may_be_huge(column: Array) -> bool:
-    """A quick test that nearly all columns without gaps pass."""
+def _is_plain(column: Array) -> bool:
+    """Whether it has no gap and no huge value, in one quick pass."""
     with np.errstate(over="ignore", invalid="ignore"):
-        return not column @ column < LARGEST
+        return bool(column @ column < LARGEST)
 
 
 def _numbers(batch: Batch, origin: Origin, name: str) -> Array:

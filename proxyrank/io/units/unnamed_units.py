@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from proxyrank.archive import Array
 from proxyrank.errors import InputError
 from proxyrank.io.units import hashing
 from proxyrank.io.units.rows import Rows, to_ids
@@ -26,7 +27,17 @@ WITHOUT_IDS = (
     "randomised unit, and no column suggests otherwise."
 )
 
-Samples = dict[str, pd.DataFrame | None]  # by column; None once it is ruled out
+
+class Sample(NamedTuple):
+    """Some of a column's values: a line for each value and arm, all three labels as hashes."""
+
+    value: Array
+    arm: Array
+    experiment: Array
+    rows: Array
+
+
+Samples = dict[str, Sample | None]  # by column; None once it is ruled out
 
 
 class Evidence(NamedTuple):
@@ -44,30 +55,27 @@ class UnitSearch:
     def add(self, rows: Rows) -> None:
         experiments = rows.experiment_hashes()
         arms = hashing.hash_text([group.arm for group in rows.groups]) ^ experiments
+
+        def extended(earlier: Sample, column: pa.Array, codes: Array) -> Sample | None:
+            ids = to_ids(column)
+            if ids.null_count:
+                ids, codes = ids.drop_null(), codes[np.asarray(ids.is_valid())]
+            keys = hashing.mix(hashing.hash_ids(ids)) ^ experiments[codes]
+            if len(earlier.value) >= SAMPLE:
+                wanted = np.flatnonzero(keys <= earlier.value.max())
+                keys, codes = keys[wanted], codes[wanted]
+            new = Sample(keys, arms[codes], experiments[codes], np.ones(len(keys)))
+            return _joined([earlier, new])
+
         for name, column in rows.possible_ids.items():
-            parts = (
-                [slice(None)]
-                if name in self.samples
-                else [slice(FIRST_LOOK), slice(FIRST_LOOK, None)]
-            )
-            for part in parts:
-                earlier = self.samples.get(name, pd.DataFrame())
-                if earlier is None or not _may_hold_ids(column):
-                    self.samples[name] = None
-                    break
-                ids = to_ids(column[part])
-                codes = rows.codes[part][np.asarray(ids.is_valid())]
-                keys = hashing.mix(hashing.hash_ids(ids.drop_null())) ^ experiments[codes]
-                if len(earlier) >= SAMPLE:
-                    wanted = keys <= earlier["value"].max()
-                    keys, codes = keys[wanted], codes[wanted]
-                new = {
-                    "value": keys,
-                    "arm": arms[codes],
-                    "experiment": experiments[codes],
-                    "rows": 1,
-                }
-                self.samples[name] = _joined([earlier, pd.DataFrame(new)])
+            start = 0 if name in self.samples else FIRST_LOOK
+            sample = self.samples.get(name, Sample(*np.empty((4, 0), np.uint64)))
+            if sample is not None and not _may_hold_ids(column):
+                sample = None
+            for part in (slice(start), slice(start, None)):
+                if sample is not None and len(rows.codes[part]):
+                    sample = extended(sample, column[part], rows.codes[part])
+            self.samples[name] = sample
 
     def finish(self) -> Samples:
         return self.samples
@@ -79,7 +87,11 @@ class UnitSearch:
 
 def refuse_unnamed_units(samples: Samples, where: str) -> None:
     """Name the column that was randomised, if there is one: the coarsest that crosses least."""
-    found = {name: _evidence(sample) for name, sample in samples.items() if sample is not None}
+    found = {
+        name: _evidence(sample)
+        for name, sample in samples.items()
+        if sample is not None and len(sample.value)
+    }
     suspects = [
         (round(evidence.crossing / evidence.expected, 2), evidence.values, name)
         for name, evidence in found.items()
@@ -101,29 +113,44 @@ def _may_hold_ids(column: pa.Array) -> bool:
     return not pa.types.is_nested(column.type)
 
 
-def _joined(parts: list[pd.DataFrame | None]) -> pd.DataFrame | None:
+def _joined(parts: list[Sample | None]) -> Sample | None:
     """One sample from several; None if its values plainly cross arms."""
-    frames = [part for part in parts if part is not None]
-    if len(frames) < len(parts):
+    samples = [part for part in parts if part is not None]
+    if len(samples) < len(parts):
         return None
-    rows = pd.concat([frame for frame in frames if len(frame.columns)])
-    values = np.sort(rows["value"].unique())
+    lines = Sample(*map(np.concatenate, zip(*samples, strict=True)))
+    values = pd.unique(lines.value)
     if len(values) > SAMPLE:
-        rows = rows[rows["value"] < values[SAMPLE]]
-    sample = rows.groupby(["value", "arm", "experiment"], as_index=False, sort=False)["rows"].sum()
-    if len(sample) - min(len(values), SAMPLE) < FEWEST_VALUES:
+        kept = np.flatnonzero(lines.value < np.partition(values, SAMPLE)[SAMPLE])
+        lines = Sample(*(column[kept] for column in lines))
+    codes, one_each = _distinct(lines.value ^ hashing.mix(lines.arm))
+    sample = Sample(*(column[one_each] for column in lines))._replace(
+        rows=np.bincount(codes, lines.rows)
+    )
+    if len(one_each) - min(len(values), SAMPLE) < FEWEST_VALUES:  # too few cross to tell
         return sample
     evidence = _evidence(sample, fewest_values=0)
     return None if evidence.crossing > evidence.expected / 2 else sample
 
 
-def _evidence(sample: pd.DataFrame, fewest_values: int = FEWEST_VALUES) -> Evidence:
-    """A value with m rows stays in one arm with the chance Σ share^m, over the arms' shares."""
-    arms = sample.groupby(["experiment", "arm"], as_index=False)["rows"].agg(["sum", "size"])
-    arms["share"] = arms["sum"] / arms.groupby("experiment")["sum"].transform("sum")
-    varied = (arms["size"] >= fewest_values).groupby(arms["experiment"]).transform("sum") >= 2
-    values = sample.groupby(["experiment", "value"], as_index=False)["rows"].agg(["sum", "size"])
-    repeated = values[(values["sum"] > 1) & values["experiment"].isin(arms["experiment"][varied])]
-    chances = repeated[["experiment", "sum"]].merge(arms[["experiment", "share"]])
-    expected = len(repeated) - (chances["share"] ** chances["sum"]).sum()
-    return Evidence(int((repeated["size"] > 1).sum()), expected, len(values))
+def _evidence(sample: Sample, fewest_values: int = FEWEST_VALUES) -> Evidence:
+    """A value with m rows stays in one arm with a chance of at most p^m + (1 - p)^m.
+
+    Here p is the share of the experiment's rows in its largest arm.
+    """
+    (value, values), (arm, arms), (experiment, experiments) = map(_distinct, sample[:3])
+    largest = np.zeros(len(experiments))
+    np.maximum.at(largest, experiment[arms], np.bincount(arm, sample.rows))
+    share = (largest / np.bincount(experiment, sample.rows))[experiment[values]]
+    varied_arms = np.bincount(experiment[arms], np.bincount(arm) >= fewest_values)
+    counted, rows = varied_arms[experiment[values]] >= 2, np.bincount(value, sample.rows)
+    expected = (1 - share**rows - (1 - share) ** rows)[counted].sum()
+    return Evidence(int((np.bincount(value) > 1)[counted].sum()), expected, len(values))
+
+
+def _distinct(keys: Array) -> tuple[Array, Array]:
+    """A code for each key, and for each code the position of one key that has it."""
+    codes, distinct = pd.factorize(keys)
+    positions = np.empty(len(distinct), int)
+    positions[codes] = np.arange(len(keys))
+    return codes, positions

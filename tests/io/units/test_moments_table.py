@@ -51,3 +51,12 @@ def test_a_signed_hash_still_gives_two_folds(units, assert_same, moments_query, 
         for fold in ("(customer - 1000) % 2", "customer % 2")
     )
     assert_same(signed, plain, rtol=1e-7)
+
+
+def test_moments_by_stratum(units, assert_same, warehouse_moments):
+    units["week"] = units["customer"] % 3
+    table = pd.concat(
+        warehouse_moments(rows).assign(week=week) for week, rows in units.groupby("week")
+    )
+    archive = pr.summarize(table, north_star="profit", strata=["week"])
+    assert_same(archive, pr.summarize(units, **OPTIONS, strata=["week"], folds=1), rtol=1e-7)
