@@ -3,6 +3,8 @@
 import io
 import json
 import os
+import subprocess
+import sys
 import uuid
 import zlib
 from collections.abc import Iterator, Mapping
@@ -11,7 +13,6 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 import xarray as xr
 
@@ -21,6 +22,14 @@ FORMAT_VERSIONS = {"archive": 2, "posterior": 1, "study": 1, "proxy": 2, "design
 
 # A netCDF file ends with this mark and the CRC-32 of the rest, which other readers pass over.
 CHECKSUM_MARK = b"proxyrank crc32 "
+HDF5_MARK = b"\x89HDF"
+TRIAL_SECONDS = 10  # and one more for each 10 MB
+_READ_EVERYTHING = """
+import sys, h5py
+file = h5py.File(sys.argv[1], locking=False)
+dict(file.attrs)
+file.visititems(lambda _, part: (dict(part.attrs), hasattr(part, "dtype") and part[()]) and None)
+"""
 
 StrPath = str | os.PathLike[str]
 
@@ -84,11 +93,13 @@ def load_netcdf(path: StrPath, kind: str) -> xr.DataTree:
         raise InputError(f"there is no file {path}. Check the path.")
     content, length = Path(path).read_bytes(), len(_checksum(b""))
     ending = content[-length:]
-    if ending.startswith(CHECKSUM_MARK) and ending != _checksum(memoryview(content)[:-length]):
+    if ending.startswith(CHECKSUM_MARK):
+        sound = ending == _checksum(memoryview(content)[:-length])
+    else:
+        sound = content.startswith(HDF5_MARK) and _hdf5_survives(path, len(content))
+    if not sound:
         raise damaged(path, kind)
     try:
-        with h5py.File(io.BytesIO(content)) as file:
-            dict(file.attrs)  # h5netcdf prints a traceback of its own if it fails this early
         with xr.open_datatree(io.BytesIO(content), engine="h5netcdf") as tree:
             tree.load()
     except MemoryError:
@@ -130,6 +141,16 @@ def load_json(path: StrPath, kind: str) -> dict[str, Any]:
 
 def _checksum(content: bytes | memoryview) -> bytes:
     return CHECKSUM_MARK + b"%08x" % zlib.crc32(content)
+
+
+def _hdf5_survives(path: StrPath, size: int) -> bool:
+    """Try a file that has no checksum in another process: damage can hang or crash HDF5."""
+    command = [sys.executable, "-P", "-c", _READ_EVERYTHING, os.fspath(path)]
+    try:
+        trial = subprocess.run(command, capture_output=True, timeout=TRIAL_SECONDS + size / 1e7)
+    except subprocess.TimeoutExpired:
+        return False
+    return trial.returncode == 0
 
 
 def _with_plain_text(data: xr.Dataset) -> xr.Dataset:

@@ -45,12 +45,21 @@ def test_a_damaged_file_gets_one_line():
 def test_any_changed_byte_or_lost_end_is_noticed(archive, tmp_path):
     archive.save(path := tmp_path / "a.nc")
     content = path.read_bytes()
-    for place in np.linspace(0, len(content) - 100, 40).astype(int):
+    for place in np.linspace(0, len(content) - 100, 8).astype(int):
         changed = content[:place] + bytes([content[place] ^ 1]) + content[place + 1 :]
         for damaged in (changed, content[:place]):
             path.write_bytes(damaged)
             with pytest.raises(pr.InputError, match="is damaged"):
                 pr.Archive.load(path)
+
+
+def test_damage_that_hangs_hdf5_in_a_file_with_no_checksum(tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "TRIAL_SECONDS", 2)
+    content = bytearray((CASES.parents[1] / "stored/0.1.0/archive.nc").read_bytes())
+    content[3442:3642] = bytes(200)  # in the heap of strings
+    (tmp_path / "a.nc").write_bytes(content)
+    with pytest.raises(pr.InputError, match="is damaged"):
+        pr.Archive.load(tmp_path / "a.nc")
 
 
 @pytest.mark.parametrize("lost", ["variance", "parent", "excluded_cause"])

@@ -13,6 +13,7 @@ from proxyrank.io.sources.frame import Frame, to_arrow
 from proxyrank.io.sources.parquet import Parquet
 from proxyrank.io.sources.spreadsheet import open_spreadsheet
 from proxyrank.io.sources.text import Csv
+from proxyrank.storage import HDF5_MARK
 
 
 def open_sources(source: Any) -> list[Source]:
@@ -36,7 +37,7 @@ def _open_file(path: Path) -> Source:
     with files.reading(path):
         with path.open("rb") as file:  # some engines give their Parquet files no suffix
             start = file.read(4)
-        if start == b"\x89HDF":
+        if start == HDF5_MARK:
             raise InputError(
                 f"{path} is a saved file, where a table is expected. Keep tables and saved "
                 "archives (.nc) apart."
