@@ -41,6 +41,8 @@ def read_allocation(path: StrPath) -> dict[str, dict[str, float]]:
     for name in names:
         naming.find_name(name, table.attrs["header"], "column", str(path))
     keys = pd.DataFrame({name: tables.labels(table[name]) for name in names[:2]})
+    for line in table.index[(keys == "").any(axis=1)][:1]:
+        raise InputError(f"{tables.place(table, line)} lacks its experiment or arm. Fill it in.")
     for line in table.index[keys.duplicated()][:1]:
         raise InputError(f"{tables.place(table, line)} repeats an arm. Delete one of the rows.")
     shares = pd.Series(tables.numbers(table, ["share"])["share"], keys["arm"])
