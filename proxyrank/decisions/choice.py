@@ -10,7 +10,7 @@ import numpy as np
 
 from proxyrank.archive import Archive
 from proxyrank.decisions import failures as failing
-from proxyrank.decisions import selection
+from proxyrank.decisions import proxy_summary, selection
 from proxyrank.decisions import weights as weighting
 from proxyrank.decisions.drift import UsualMovement
 from proxyrank.decisions.effect_model import EffectModel
@@ -73,8 +73,8 @@ def choose(
         "guardrails": checked(guardrails, archive),
     }
     proxy = _without_failures(_fitted(archive, options, seed), archive, seed)
-    if proxy.caveat:
-        warnings.warn(proxy.caveat, ProxyWarning, stacklevel=2)
+    for text in [proxy.caveat] if proxy.caveat else proxy_summary.failures(proxy):
+        warnings.warn(text, ProxyWarning, stacklevel=2)
     return proxy
 
 

@@ -1,59 +1,6 @@
-import numpy as np
 import pytest
 
-import proxyrank as pr
 from proxyrank import sim
-
-METRICS = ["profit", "orders", "visits", "clicks"]
-# Orders track profit. Clicks share only sampling error with it, and plenty.
-SIGMA = np.array([[1, 1.6, 0.8, 0], [1.6, 4, 1, 0], [0.8, 1, 4, 0], [0, 0, 0, 4]])
-OMEGA = np.array([[4, 0.6, 0.4, 3.2], [0.6, 1, 0.2, 0], [0.4, 0.2, 1, 0], [3.2, 0, 0, 4]])
-
-
-@pytest.fixture(scope="session")
-def draw():
-    """A function that gives a Gaussian archive, and its true north-star effects.
-
-    `change` alters the true effects in place, and `labels` are arguments of `from_arrays`.
-    """
-
-    def archive(count, seed, sigma=SIGMA, level="full", unit=1.0, change=None, **labels):
-        rng, zero = np.random.default_rng(seed), np.zeros(4)
-        true = rng.multivariate_normal(zero, sigma, count)
-        if change:
-            change(true)
-        noise = rng.uniform(0.5, 1.5, (count, 1))
-        effect = (true + np.sqrt(noise) * rng.multivariate_normal(zero, OMEGA, count)) * unit
-        omega = noise[..., None] * OMEGA * np.outer(unit, unit)
-        variance = np.diagonal(omega, axis1=1, axis2=2)
-        errors = {
-            "full": {"covariance": omega},
-            "pairs": {"covariance": omega[:, 0], "variance": variance},
-            "variances": {"variance": variance},
-        }[level]
-        made = pr.Archive.from_arrays(
-            effect, **errors, metrics=METRICS, north_star="profit", **labels
-        )
-        return made, (true * unit)[:, 0]
-
-    archive.sigma, archive.omega = SIGMA, OMEGA
-    return archive
-
-
-@pytest.fixture(scope="session")
-def past(draw):
-    return draw(600, 0)[0]
-
-
-@pytest.fixture(scope="session")
-def proxy(past):
-    return pr.choose(past)
-
-
-@pytest.fixture(scope="session")
-def unrelated(draw):
-    """An archive in which no candidate's true effects move with the north star's."""
-    return draw(200, 1, np.diag(np.diag(SIGMA)))[0]
 
 
 @pytest.fixture(scope="session")

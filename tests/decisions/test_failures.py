@@ -20,7 +20,8 @@ def reversing(rows):
 
 def test_nothing_ships_in_an_area_where_the_proxy_fails(draw, tmp_path):
     past = draw(800, 0, change=reversing(TEAMS == "offers"), **LABELS)[0]
-    pr.choose(past).save(tmp_path / "proxy.json")
+    with pytest.warns(pr.decisions.ProxyWarning, match="fails where team is 'offers'"):
+        pr.choose(past).save(tmp_path / "proxy.json")
     proxy = Proxy.load(tmp_path / "proxy.json")
     (failure,) = proxy.failures
     assert (failure.attribute, failure.value, failure.tests) == ("team", "offers", 200)

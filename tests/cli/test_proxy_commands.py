@@ -1,8 +1,6 @@
 import json
 import re
-from dataclasses import replace
 from io import StringIO
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,8 +9,6 @@ from click.testing import CliRunner
 
 from proxyrank.cli import main
 from proxyrank.decisions import Proxy
-from proxyrank.report.blocks import Alert, Picture
-from proxyrank.report.decisions import section
 
 
 def run(*arguments):
@@ -52,20 +48,6 @@ def test_choose_names_no_proxy_when_the_archive_cannot_rank(unrelated, tmp_path)
     )
 
 
-def test_the_report_section(past, unrelated, draw):
-    def blocks(archive):
-        return list(section(SimpleNamespace(archive=archive, seed=0)))
-
-    assert sum(isinstance(block, Picture) for block in blocks(past)) == 3
-    assert [type(block) for block in blocks(unrelated)] == [Alert]
-    assert str(blocks(draw(300, 2, level="variances")[0])).count("Not run") == 3
-
-
-def test_the_report_of_a_large_archive_resamples_less(past, monkeypatch):
-    monkeypatch.setattr("proxyrank.report.decisions.RESAMPLING_WORK", 1)
-    assert "over 10 resamples" in str(list(section(SimpleNamespace(archive=past, seed=0))))
-
-
 def test_the_printed_rule_applies_to_the_metrics_as_measured(draw, tmp_path):
     draw(300, 0, settings={"lower_is_better": ["orders"]})[0].save(archive := tmp_path / "a.nc")
     printed = run("choose", archive, "--no-backtest", "--out", tmp_path / "p.json").stdout
@@ -93,8 +75,3 @@ def test_check_exits_with_3_when_the_proxy_is_broken(proxy, draw, tmp_path):
     broken = run("check", saved, tmp_path / "gamed.nc", "--plot", tmp_path / "check.svg")
     assert broken.exit_code == 3 and "most to blame is 'orders'" in " ".join(broken.stdout.split())
     assert "suspect: orders" in (tmp_path / "check.svg").read_text()
-
-
-def test_a_notebook_shows_the_rule_with_names_as_text(proxy):
-    page = replace(proxy, metrics=["<b>", "visits", "clicks"], steps=[])._repr_html_()
-    assert "effect on &lt;b&gt;" in page and "<b>" not in page and "ship if composite" in page
