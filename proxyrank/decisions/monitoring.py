@@ -22,7 +22,6 @@ from proxyrank.decisions.failures import Failure, areas, dates
 from proxyrank.decisions.guardrails import BOUND_Z
 from proxyrank.decisions.readings import Readings
 from proxyrank.decisions.residuals import Residuals, by_test
-from proxyrank.errors import InputError
 
 if TYPE_CHECKING:
     from proxyrank.decisions.proxy import Proxy
@@ -118,14 +117,14 @@ def check(proxy: "Proxy", matured: Archive) -> xr.Dataset:
 
 def _eligible(proxy: "Proxy", given: Archive) -> tuple[Archive, Readings, list[str]]:
     """The experiments that can test the proxy, in order of date, and notes on the others."""
-    if not proxy.established:
-        raise InputError(f"there is no promise to check. {proxy.caveat}")
     readings = proxy.read(given, north_star=True)
     chose = np.isin(given.parents, given.parents[proxy.was_chosen_by(given, readings)])
     reasons = out_of_scope(proxy, given, readings.without_north_star())
     reasons[chose] = "they chose the proxy"
     counts = pd.Series(reasons[reasons != ""]).value_counts()
     notes = [f"{count} comparisons do not count: {why}." for why, count in counts.items()]
+    if not proxy.established:
+        notes.append(f"Only its predictions are checked. {proxy.caveat}")
     order = np.argsort(dates(given), kind="stable")
     order = order[reasons[order] == ""]
     return given.take(order), readings.take(order), notes

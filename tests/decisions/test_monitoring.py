@@ -100,6 +100,12 @@ def test_they_are_known_after_rounding_and_count_once_they_have_matured(past):
         assert proxy.check(later)["experiment"].values.tolist() == past.experiments[500:]
 
 
+def test_a_proxy_that_is_not_established_launches_nothing(proxy, draw):
+    facts = replace(proxy, can_rank=False).check(draw(40, 13, change=gaming())[0]).attrs
+    assert (facts["status"], facts["launches"]) == ("broken", 0)
+    assert "not established" in facts["notes"][0]
+
+
 def test_one_wild_test_raises_no_alarm(proxy, draw):
     def wild(true):
         true[20, :2] = -500, 8
