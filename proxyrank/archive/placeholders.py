@@ -50,6 +50,7 @@ def among_effects(effect: Array, variance: Array) -> Array:
         extreme = (size > ABSURD * se) & (se > 0)
         if not extreme.any():
             return found
+        found |= extreme & np.isin(size, USUAL_CODES)  # even with no others to compare
         ordered = np.sort(size + se, axis=0)  # missing cells go last
         counts = np.isfinite(ordered).sum(axis=0)
         usual = ordered[(0.9 * np.maximum(counts - 1, 0)).astype(int), np.arange(len(counts))]

@@ -4,7 +4,9 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, get_args, get_origin
+
+from proxyrank.errors import InputError
 
 Range = tuple[float, float]
 
@@ -74,10 +76,16 @@ class Settings(Mapping[str, Any]):
     @classmethod
     def from_json(cls, entries: Mapping[str, Any]) -> Self:
         """From what `to_json` gave, or any mapping of values that JSON can hold."""
-        known = {each.name for each in fields(cls)} - {"other"}
-        stated = {name for name in entries if name in known and entries[name] is not None}
+        if not isinstance(entries, Mapping):
+            raise InputError(f"the settings are {entries!r}. Give names with their values.")
+        kinds = {each.name: get_args(each.type) for each in fields(cls) if each.name != "other"}
+        stated = {n: _with_tuples(v) for n, v in entries.items() if n in kinds and v is not None}
+        for name, value in stated.items():
+            container = get_origin(kinds[name][0])
+            if container and not isinstance(value, container):
+                raise InputError(f"the setting {name!r} cannot be {value!r}. Make the file again.")
         other = {name: value for name, value in entries.items() if name not in stated}
-        return cls(**{name: _with_tuples(entries[name]) for name in stated}, other=other)
+        return cls(**stated, other=other)
 
     def to_json(self) -> dict[str, Any]:
         """What was stated, as plain lists and dicts."""

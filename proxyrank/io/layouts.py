@@ -32,6 +32,7 @@ class Layout(NamedTuple):
     header_line: int  # counted from 1
     header: list[str]
     rows: list[list[str]]  # the first lines below the header
+    has_rows: bool
 
 
 class Columns(NamedTuple):
@@ -90,7 +91,9 @@ def sniff(path: Path) -> Layout:
         header = [*header, ""]
     elif body and all(header[len(row) :] == [""] for row in body):
         header = header[:-1]
-    return Layout(encoding, delimiter, quoted, escape, line_numbers[top], header, body)
+    below = text[sum(map(len, lines[: line_numbers[top]])) :]
+    has_rows = len(text) >= SAMPLE_BYTES - 1 or bool(below.replace(delimiter, "").strip())
+    return Layout(encoding, delimiter, quoted, escape, line_numbers[top], header, body, has_rows)
 
 
 def _survey(path: Path) -> tuple[bytes, bool, bytes]:

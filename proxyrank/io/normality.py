@@ -11,6 +11,11 @@ SLACK = 0.02  # for corrections for continuity, and the like
 # How many times an interval's z may be its p-value's. A t interval with 5 degrees of freedom gives
 # 0.84, and a 90% interval read as 95% gives 1.19.
 INTERVAL_RATIOS = (0.8, 1.15)
+FEWEST_RATIOS = 10
+_TAKE_LOGS = (
+    "so they are ratios, in which 1 is no effect. Take logs with `--log all` or `--log METRIC`, in "
+    "Python `log=`."
+)
 
 
 def on_normal_scale(rows: pd.DataFrame, logged: list[str]) -> pd.DataFrame:
@@ -24,9 +29,10 @@ def on_normal_scale(rows: pd.DataFrame, logged: list[str]) -> pd.DataFrame:
             rows,
             _symmetric_in_the_log(rows) & ~chosen,
             "effect",
-            "this metric's intervals are symmetric only in the log, so its effects are ratios, in "
-            "which 1 is no effect. Take logs with `--log all` or `--log METRIC`, in Python `log=`.",
+            f"this metric's intervals are symmetric only in the log, {_TAKE_LOGS}",
         )
+        fault = f"this metric's effects lie around 1, with every interval far from 0, {_TAKE_LOGS}"
+        roles.refuse(rows, _close_to_one(rows) & ~chosen, "effect", fault)
     for role in rows.columns.intersection(["effect", "lower", "upper"]):
         with np.errstate(divide="ignore"):
             rows.loc[chosen, role] = np.log(rows.loc[chosen, role])
@@ -95,3 +101,19 @@ def _symmetric_in_the_log(rows: pd.DataFrame) -> pd.Series:
 
     geometric, arithmetic = (total((effect - middle).abs() / effect) for middle in middles)
     return usable & (total(lower < 0) == 0) & (geometric < arithmetic / 2) & (arithmetic > 1e-9)
+
+
+def _close_to_one(rows: pd.DataFrame) -> pd.Series:
+    """Rows of metrics that are ratios from large tests, whose rounded intervals look symmetric."""
+    given = (rows["effect"] + rows["lower"] + rows["upper"]).notna()
+
+    def share(cells: pd.Series) -> pd.Series:
+        return cells.astype(float).where(given).groupby(rows["metric"]).transform("mean")
+
+    return (
+        given
+        & (given.groupby(rows["metric"]).transform("sum") >= FEWEST_RATIOS)
+        & (share((rows["lower"] > 0.5) & (rows["upper"] < 2)) == 1)
+        & (share(rows["lower"] <= 1) > 0)
+        & (share(rows["upper"] >= 1) > 0)
+    )

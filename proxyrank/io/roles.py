@@ -24,7 +24,7 @@ SYNONYMS = {
     "se": ("standard_error", "std_err"),
     "lower": ("ci_lower",),
     "upper": ("ci_upper",),
-    "p_value": ("p", "pval"),
+    "p_value": ("p.value", "pval"),
     "lift": ("percentChange",),
 }
 HOW_TO_MAP = "or map it: `--column {0}=NAME`, in Python `columns={{'{0}': NAME}}`"
@@ -118,6 +118,8 @@ def _find_columns(
         overruled = spreads - {"lower", "upper"}
     for role in [role for role in ROLES if role not in {*columns, *overruled}]:
         names = [role, *SYNONYMS.get(role, ())]
+        if role == "lift":  # other tools' adjusted lifts stand beside means that are sound
+            names.remove(role)
         if role in ("lower", "upper", "p_value") and "effect" in found:  # as effect_size_ci_lower
             names = [f"{found['effect']}_{name}" for name in names] + names
         if name := next(filter(None, (naming.match_name(name, free) for name in names)), None):

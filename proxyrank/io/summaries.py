@@ -177,7 +177,9 @@ def _find_north_star(rows: pd.DataFrame, wanted: str | None, where: str) -> str:
         )
     if "correlation" in rows:
         own &= rows["correlation"].isna() | np.isclose(rows["correlation"], 1)
-    possible = own.groupby(rows["metric"]).all()
+    possible = (
+        own.groupby(rows["metric"]).all() & rows["fault"].isna().groupby(rows["metric"]).any()
+    )
     shown = list(possible.index[possible])
     if wanted is None:
         if found := shown[0] if len(shown) == 1 else naming.match_name("north_star", metrics):

@@ -32,6 +32,12 @@ def test_a_placeholder_that_fills_many_cells(table):
     assert len(pr.read_archive(table).exclusions) == 50
 
 
+@pytest.mark.parametrize("value", [9999, 1e20])
+def test_a_placeholder_in_a_lone_new_experiment(table, value):
+    table.loc[1, "effect"] = value
+    assert [line[:2] for line in pr.read_archive(table[:4]).ledger] == [("exp-00", "clicks")]
+
+
 def test_a_placeholder_among_arrays():
     effect = np.random.default_rng(0).normal(size=(20, 2))
     effect[4, 1] = 1e20

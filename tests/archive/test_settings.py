@@ -1,5 +1,8 @@
 import json
 
+import pytest
+
+from proxyrank import InputError
 from proxyrank.archive import Settings
 
 MADE = Settings(
@@ -18,6 +21,12 @@ def test_the_json_form_restores_the_record():
     assert restored.caps == {"orders": {"a": (0, 7)}}
     assert restored.definition("rate") == MADE.definition("rate")
     assert restored["ratios"] == {"rate": ["orders", "visits"]}
+
+
+@pytest.mark.parametrize("entries", [[1], {"ratios": 3}, {"lower_is_better": "returns"}])
+def test_a_damaged_record_is_refused(entries):
+    with pytest.raises(InputError, match="the setting"):
+        Settings.from_json(entries)
 
 
 def test_a_cap_on_a_numerator_changes_the_ratio():

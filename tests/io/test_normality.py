@@ -28,6 +28,15 @@ def test_ratios_are_refused_until_logs_are_taken(cases):
         pr.read_archive(cases / "hazard_ratios.csv", "os", log=["os"])
 
 
+def test_ratios_whose_rounded_intervals_are_symmetric(effects):
+    table = effects[0].drop(columns="p_value")
+    ratio = (1 + table["effect"] / 100).round(2)
+    with pytest.raises(pr.InputError, match=r"lie around 1.*--log"):
+        pr.read_archive(
+            table.assign(effect=ratio, lower=ratio - 0.01, upper=ratio + 0.01), "profit"
+        )
+
+
 def test_positive_differences_are_no_ratios(effects):
     table, se = effects
     table = table.drop(columns="p_value").assign(effect=table["effect"].abs() + 3)

@@ -80,6 +80,13 @@ def test_quotes_as_pandas_and_spark_write_them(reader, quoting):
     reader.assert_clean(reader.text(table.to_csv(index=False, **quoting)))
 
 
+def test_a_file_whose_rows_start_late_is_not_empty(reader):
+    reader.table[:80].to_csv(reader.folder / "a.csv", index=False)
+    late = reader.table[80:].to_csv(index=False).replace("\n", "\n" * 200, 1)
+    (reader.folder / "b.csv").write_text(late)
+    reader.assert_clean(reader.read(reader.folder))
+
+
 def test_columns_that_nobody_asked_for_change_nothing(reader):
     table = reader.table.assign(
         comment="1,5 kg",

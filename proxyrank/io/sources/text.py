@@ -35,9 +35,9 @@ class Csv:
             for name, position in self.columns.positions.items()
         }
         self.sample = with_partitions(pa.record_batch(sample), path)
-        length = np.mean([len(",".join(row)) + 1 for row in rows] or 1)
+        length = np.mean([len(",".join(row)) + 1 for row in rows] or 4 * self.width)
         packing = 1 if path.suffix.lower() == ".csv" else 5
-        self.rows = float(self.size / length * packing) if layout.rows else 0.0
+        self.rows = float(self.size / length * packing) if layout.has_rows else 0.0
 
     def pieces(self, labels: list[str], numbers: Marks) -> Iterator[Piece]:
         positions = self.columns.select([*labels, *numbers], self.name) or {"": 0}

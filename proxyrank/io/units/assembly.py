@@ -201,9 +201,11 @@ def _unmeasured(arms: tuple[Arm, Arm], counts: Array, analysis: Analysis) -> dic
 
 def _uncomputable(contrast: Contrast, analysis: Analysis) -> dict[Fault, Array]:
     units = "clusters" if analysis.labels.clustered else "units"
-    units += " in strata that have both arms" if analysis.labels.strata else ""
+    units += " with this metric" + (
+        ", in strata that have both arms" if analysis.labels.strata else ""
+    )
     return {
-        fault._replace(reason=fault.reason.replace("units", units)): cells
+        fault._replace(reason=fault.reason.replace("units with this metric", units)): cells
         for fault, cells in contrast.faults.items()
     }
 
