@@ -18,7 +18,7 @@ import xarray as xr
 
 from proxyrank.errors import InputError, without_escapes
 
-FORMAT_VERSIONS = {"archive": 2, "posterior": 1, "study": 1, "proxy": 2, "design": 1}
+FORMAT_VERSIONS = {"archive": 2, "posterior": 2, "study": 1, "proxy": 2, "design": 1}
 
 # A netCDF file ends with this mark and the CRC-32 of the rest, which other readers pass over.
 CHECKSUM_MARK = b"proxyrank crc32 "

@@ -6,12 +6,12 @@ import numpy as np
 import xarray as xr
 
 from proxyrank.archive import Archive, Array
+from proxyrank.archive.composites import TOLERANCE
 from proxyrank.decisions import weights as weighting
 from proxyrank.decisions.ingredients import gather_ingredients
 from proxyrank.decisions.matching import signs
 from proxyrank.decisions.readings import Readings, outer
 from proxyrank.diagnostics.needs import CannotRun
-from proxyrank.models.hierarchical.composites import TOLERANCE
 
 
 def compare_weights(

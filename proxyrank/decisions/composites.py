@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from proxyrank.archive import Archive
+from proxyrank.archive.base_metrics import can_be_modelled, reduce_to_base
 from proxyrank.diagnostics.needs import CannotRun
 from proxyrank.errors import InputError
 from proxyrank.io.naming import find_name
-from proxyrank.models.hierarchical.preparation import can_be_modelled, prepare
 from proxyrank.scoring.scores import Scale
 
 MOST_COMPOSITES = 100_000
@@ -25,7 +25,7 @@ def base_metrics(archive: Archive) -> list[str]:
             "composites take experiments with the sampling covariances between candidates. Build "
             "the archive from unit-level rows with `summarize`."
         )
-    return [archive.metrics[m] for m in prepare(archive.estimates).metrics[1:]]
+    return [archive.metrics[m] for m in reduce_to_base(archive.estimates).metrics[1:]]
 
 
 def composite_count(metrics: int, largest: int) -> int:

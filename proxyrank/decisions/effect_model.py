@@ -2,8 +2,8 @@
 
     τ_x ~ N(μ, λ Σ)        τ_y = α + β'(τ_x - μ) + ε        ε ~ N(0, λ σ²)
 
-(α, β) is normal, and its covariance holds the uncertainty of Σ too. The effect scale λ is zero with
-probability `null_share`, and otherwise InverseGamma(df / 2, df / 2).
+(α, β) is normal, and its covariance holds the uncertainty of Σ too. The effect scale λ is
+InverseGamma(df / 2, df / 2). In proxies from 0.1.0 it is zero with probability `null_share`.
 """
 
 from dataclasses import dataclass, replace
@@ -13,9 +13,10 @@ import numpy as np
 from scipy.special import log_softmax, logsumexp
 
 from proxyrank.archive import Array
-from proxyrank.models.hierarchical.effect_draws import TrueEffects
+from proxyrank.models import TrueEffects
 
 _SCALES = np.exp(np.linspace(-6, 18, 81))
+_TAILS = 9  # equally likely values that stand for the posterior of df
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,23 +35,23 @@ class EffectModel:
     @classmethod
     def of(cls, draws: TrueEffects) -> Self:
         """Summarize draws. β = Σ⁻¹ Σ_xy is expanded to first order about the mean of Σ."""
-        vy, cross = draws.covariance[:, 0, 0], draws.covariance[:, 1:, 0]
-        sigma = draws.covariance[:, 1:, 1:]
+        vy, cross = draws.scale_matrix[:, 0, 0], draws.scale_matrix[:, 1:, 0]
+        sigma = draws.scale_matrix[:, 1:, 1:]
         precision = np.linalg.inv(sigma.mean(0))
         slope = precision @ cross.mean(0)
         slopes = slope + (cross - sigma @ slope) @ precision
         coefficients = np.column_stack([draws.mean[:, 0], slopes])
         explained = np.vecdot(cross, np.linalg.solve(sigma, cross[..., None])[..., 0])
-        tail_df, count = np.unique(draws.tail_df, return_counts=True)
+        share = np.full(_TAILS, 1 / _TAILS)
         return cls(
             mean=draws.mean[:, 1:].mean(0),
             covariance=sigma.mean(0),
             coefficients=coefficients.mean(0),
             coefficient_covariance=np.cov(coefficients.T),
             residual_variance=float(np.mean(vy - explained)),
-            null_share=float(draws.null_share.mean()),
-            tail_df=tail_df,
-            tail_probability=count / count.sum(),
+            null_share=0.0,
+            tail_df=np.quantile(draws.tail_df, share.cumsum() - share / 2),
+            tail_probability=share,
         )
 
     @property

@@ -7,20 +7,22 @@ from typing import Literal
 import numpy as np
 import xarray as xr
 
+from proxyrank import models
 from proxyrank.archive import Archive, Array, Estimates
 from proxyrank.decisions.composites import subset_means
 from proxyrank.diagnostics import resampling
 from proxyrank.errors import InputError, need_seed
 from proxyrank.estimators import CRITICAL_Z
 from proxyrank.estimators.blocks import MEMORY_CELLS, blocks
-from proxyrank.models.hierarchical.ranking_rule import verdict
-from proxyrank.models.hierarchical.two_stage import bayes
 from proxyrank.progress import progress_bar
 from proxyrank.ranking import ranks
 from proxyrank.scoring.scores import Scale
 
 # Stability is a share, which takes fewer resamples than the ends of an interval do.
 LEAST_RESAMPLES = 10
+
+# Posterior draws behind the scores of what may be a hundred thousand composites.
+MOST_DRAWS = 500
 
 
 def rank_composites(
@@ -32,12 +34,15 @@ def rank_composites(
     directionality: Literal["bayes", "ols_r"] = "bayes",
     resamples: int = 100,
     seed: int = 0,
+    posterior: xr.DataTree | None = None,
 ) -> xr.Dataset:
     """Rank the metrics and all their `equal_weight_composites`.
 
     Args:
         directionality: The front's second axis. `ols_r` is the paper's, and keeps sampling error.
-        resamples: Bootstrap resamples of the experiments. `bayes` is refitted to each.
+        resamples: Bootstrap resamples of the experiments. For `bayes`, each is paired with a
+            draw from the posterior.
+        posterior: A fit of this archive, to use in place of a new one.
 
     Returns:
         By `candidate`: its number of `parts`; its `bayes` `score` and `rank`; its `sensitivity`,
@@ -55,13 +60,22 @@ def rank_composites(
     counts = np.vstack([np.ones(counts.shape[1]), counts])  # the archive itself comes first
 
     sensitivity, direction = _observed(estimates, counts)
-    score = bayes(estimates)[-len(rows) :]
+    draws = models.true_effects_of(archive, posterior, seed)
+    ruling, places = draws.verdict, [archive.candidates.index(name) for name in subsets.columns]
+    if np.isnan(draws.weights[places]).any():  # a wide archive's draws cover only its best
+        draws = models.true_effects(archive.estimates, seed=seed, candidates=places)
+    unscored = subsets.ne(0) @ np.isnan(draws.weights[places, 0])
+    weights = subsets.to_numpy() @ np.nan_to_num(draws.weights[places])
+    weights[unscored] = np.nan
+    rho = np.array(
+        [
+            models.correlations(each, weights)
+            for each in draws.covariance[:: -(-len(draws.mean) // MOST_DRAWS)]
+        ]
+    )
+    score = rho.mean(0)
     if directionality == "bayes":
-        direction[0] = score
-        for i in progress_bar(range(1, len(counts)), label="Resampling the front"):
-            picked = np.repeat(np.arange(counts.shape[1]), counts[i].astype(int))
-            direction[i] = bayes(estimates.take(picked))[-len(rows) :]
-    ruling = verdict(archive.estimates)
+        direction[0], direction[1:] = score, rho[rng.integers(len(rho), size=len(counts) - 1)]
     front, withheld = pareto_front(sensitivity, direction), 0 if ruling["can_rank"] else np.nan
     columns = {
         "parts": np.count_nonzero(rows, axis=1),

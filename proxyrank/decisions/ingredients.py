@@ -5,19 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from proxyrank.archive import MIN_EXPERIMENTS, Archive, Array
+from proxyrank.archive.base_metrics import can_be_modelled, reduce_to_base
+from proxyrank.archive.composites import TOLERANCE
 from proxyrank.decisions import weights as weighting
 from proxyrank.decisions.readings import Readings, outer
 from proxyrank.diagnostics.needs import CannotRun
 from proxyrank.errors import InputError, listing, need_seed
 from proxyrank.io.naming import find_name
-from proxyrank.models.hierarchical.composites import TOLERANCE
-from proxyrank.models.hierarchical.effect_draws import TrueEffects, true_effects
-from proxyrank.models.hierarchical.preparation import can_be_modelled
-
-# As many posterior draws as fill this many matrix entries, within these limits.
-DRAW_CELLS, DRAW_LIMITS = 4_000_000, (200, 2000)
+from proxyrank.models import TrueEffects, true_effects, true_effects_of
 
 
 class Ingredients(NamedTuple):
@@ -32,10 +30,10 @@ class Ingredients(NamedTuple):
 
     @property
     def sigma(self) -> Array:
-        """Draws of the true effects' covariance, at the archive's mean effect scale."""
+        """Draws of the true effects' covariance over the population of experiments."""
         mixing = np.zeros(np.add(self.mixing.shape, 1))
         mixing[0, 0], mixing[1:, 1:] = 1, self.mixing
-        return self.draws.scale.mean() * mixing @ self.draws.covariance @ mixing.T
+        return mixing @ self.draws.covariance @ mixing.T
 
     @property
     def omega(self) -> Array:
@@ -48,8 +46,16 @@ class Ingredients(NamedTuple):
 
 
 def gather_ingredients(
-    archive: Archive, candidates: Sequence[str] | None, size: float, nonnegative: bool, seed: int
+    archive: Archive,
+    candidates: Sequence[str] | None,
+    size: float,
+    nonnegative: bool,
+    seed: int,
+    posterior: xr.DataTree | None = None,
+    *,
+    quick: bool = False,
 ) -> Ingredients:
+    """From the `posterior`, or a new fit. If `quick`, a short run serves, as for a resample."""
     if not 0 < size < np.inf:
         raise InputError(f"the size is {size:g}. Give a positive multiple of the median test's.")
     need_seed(seed)
@@ -59,13 +65,21 @@ def gather_ingredients(
             f"no candidate was measured beside {archive.north_star!r} in {MIN_EXPERIMENTS} "
             "experiments. Add experiments."
         )
-    count = int(np.clip(DRAW_CELLS // len(archive.metrics) ** 2, *DRAW_LIMITS))
-    draws = true_effects(archive.estimates, draws=count, seed=seed)
-    mixing = pd.DataFrame(draws.weights, archive.candidates).dropna()
+    if quick:
+        draws = true_effects(archive.estimates, seed=seed)
+    else:
+        draws = true_effects_of(archive, posterior, seed)
+    mixing = pd.DataFrame(draws.weights, archive.candidates)
     if candidates is not None:
-        mixing = _named(mixing, candidates, archive)
+        names = _named(candidates, archive)
+        if mixing.loc[names].isna().any(axis=None):  # a wide archive's draws cover only its best
+            places = [archive.candidates.index(name) for name in names]
+            own = true_effects(archive.estimates, seed=seed, candidates=places)
+            draws = own._replace(verdict=draws.verdict)
+        mixing = pd.DataFrame(draws.weights, archive.candidates).loc[names]
     elif archive.level == "full":
-        mixing = mixing.loc[[archive.metrics[m] for m in draws.metrics[1:]]]
+        mixing = mixing.iloc[draws.metrics[1:] - 1]
+    mixing = mixing.dropna()
     if archive.level == "full":
         _refuse_redundant(mixing, draws)
     else:
@@ -78,17 +92,18 @@ def gather_ingredients(
     )
 
 
-def _named(mixing: pd.DataFrame, candidates: Sequence[str], archive: Archive) -> pd.DataFrame:
+def _named(candidates: Sequence[str], archive: Archive) -> list[str]:
     given = [candidates] if isinstance(candidates, str) else candidates
     names = [find_name(name, archive.candidates, "candidate", "the archive") for name in given]
     if not names:
         raise InputError(f"`candidates` is empty. Name some of {listing(archive.candidates)}.")
-    if scarce := [name for name in names if name not in mixing.index]:
+    weights = pd.DataFrame(reduce_to_base(archive.estimates).weights, archive.candidates).dropna()
+    if scarce := [name for name in names if name not in weights.index]:
         raise CannotRun(
             f"{listing(scarce)} was measured beside the north star in too few experiments. Leave "
             "it out."
         )
-    return mixing.loc[list(dict.fromkeys(names))]
+    return list(dict.fromkeys(names))
 
 
 def _refuse_redundant(mixing: pd.DataFrame, draws: TrueEffects) -> None:
@@ -102,6 +117,6 @@ def _refuse_redundant(mixing: pd.DataFrame, draws: TrueEffects) -> None:
 
 def _best_single(draws: TrueEffects, mixing: Array, variance: Array, nonnegative: bool) -> int:
     """The row with the highest quality. Unless `nonnegative`, a candidate may be turned round."""
-    sigma = draws.scale.mean() * draws.covariance.mean(0)
+    sigma = draws.covariance.mean(0)
     merit = mixing @ sigma[0, 1:] / np.sqrt(np.vecdot(mixing @ sigma[1:, 1:], mixing) + variance)
     return int(np.argmax(merit if nonnegative else np.abs(merit)))

@@ -5,8 +5,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from proxyrank.archive import Archive, Array, Estimates, mean_of_known
-from proxyrank.models.hierarchical.sampling_errors import LARGEST_DEPARTURE, LEAST_EIGENVALUE
+from proxyrank.archive import Archive, Array, Estimates
+from proxyrank.archive.sampling_errors import LEAST_EIGENVALUE, usual_correlation
+from proxyrank.archive.sampling_errors import outer as outer
+
+# The least share of its usual error variance that any direction keeps in a prediction.
+LEAST_VARIANCE = 0.5
 
 
 class Readings(NamedTuple):
@@ -59,11 +63,7 @@ class Readings(NamedTuple):
 
     def usual_correlation(self) -> Array:
         """The mean of the known correlations, made positive definite."""
-        mean = np.nan_to_num(mean_of_known(self.correlation, 0))
-        np.fill_diagonal(mean, 1)
-        values, vectors = np.linalg.eigh(mean)
-        mean = vectors * np.maximum(values, max(LEAST_EIGENVALUE, -values[0])) @ vectors.T
-        return mean / outer(np.sqrt(np.diag(mean)))
+        return usual_correlation(self.correlation)
 
     def among_seen(self, usual: Array) -> Array:
         """`usual` for each experiment, with its unmeasured metrics made independent."""
@@ -75,7 +75,7 @@ class Readings(NamedTuple):
         A matrix estimated from few units has directions of almost no variance, which a prediction
         would believe. So, with several candidates, each keeps at least half of its usual variance.
         """
-        least = 1 - LARGEST_DEPARTURE if len(usual) > 2 else LEAST_EIGENVALUE
+        least = LEAST_VARIANCE if len(usual) > 2 else LEAST_EIGENVALUE
         usual = self.among_seen(usual)
         given = np.where(outer(self.seen) & ~self.unknown, self.correlation, usual)
         root = np.linalg.cholesky(usual)
@@ -83,10 +83,6 @@ class Readings(NamedTuple):
         values, vectors = np.linalg.eigh(unroot @ given @ unroot.mT)
         axes = root @ vectors
         return axes * np.maximum(values, least)[:, None] @ axes.mT
-
-
-def outer(values: Array) -> Array:
-    return values[..., :, None] * values[..., None, :]
 
 
 def _known_matrices(estimates: Estimates, metrics: Array) -> Array:

@@ -39,6 +39,7 @@ def diagnose(
     resamples: int = 1000,
     ranking_sizes: Sequence[int] = (),
     groups: strata.Groups | None = None,
+    posterior: xr.DataTree | None = None,
 ) -> xr.DataTree:
     """Can this archive rank proxies, and should the ranking correct for shared sampling error?
 
@@ -49,6 +50,7 @@ def diagnose(
         resamples: Draws behind each bootstrap interval and floor.
         ranking_sizes: Further sizes of ranking set, for a learning curve.
         groups: Named sets of candidates to run the instrument on, such as the pre-declared ones.
+        posterior: A fit of this archive, whose verdict is then used.
 
     Returns:
         A tree with one dataset for each check that could run. Its attributes hold the median
@@ -60,6 +62,8 @@ def diagnose(
     need_count("resamples", resamples, MIN_DRAWS)
     need_seed(seed)
     strata.groups(archive, groups)
+    if posterior:
+        models.check_fitted_to(posterior, archive)
     draws = {"resamples": resamples, "seed": seed}
     checks: dict[str, Callable[[], xr.Dataset]] = {
         "size": lambda: concentration.size(archive),
@@ -96,7 +100,9 @@ def diagnose(
         else "unresolved",
         "experiments": int(np.isfinite(archive.estimates.effect[:, 0]).sum()),
     }
-    rule = models.verdict(archive.estimates)
+    rule = (
+        models.settings_of(posterior)["verdict"] if posterior else models.verdict(archive.estimates)
+    )
     headline["can_rank"] = rule["can_rank"]
     advice = advise(
         **headline,  # type: ignore[arg-type]

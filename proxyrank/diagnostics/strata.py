@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from proxyrank.archive import Archive, Array
+from proxyrank.archive.composites import find_base_metrics
 from proxyrank.diagnostics.needs import MIN_CANDIDATES
 from proxyrank.errors import InputError, listing
-from proxyrank.models.hierarchical.composites import find_base_metrics
 
 Groups = Mapping[str, Sequence[str]]
 

@@ -1,6 +1,6 @@
 """Posterior models of the true-effect correlations. The only package that uses JAX.
 
-`fitting` runs either family of models, `bivariate` or `hierarchical`, by `sampling`.
+The default model is in `hierarchical/model.py`, and `gibbs` samples it. `fitting` runs any model.
 """
 
 import lazy_loader

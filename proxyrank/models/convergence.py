@@ -1,4 +1,4 @@
-"""Whether a run of NUTS can be trusted: R-hat, effective sample size and divergences."""
+"""Whether a run of chains can be trusted: R-hat, effective sample size and divergences."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -46,11 +46,12 @@ class Convergence(NamedTuple):
         return [message for message, passed in checks.items() if not passed]
 
 
-def convergence(variables: Iterable[Array], diverging: Array) -> Convergence:
+def convergence(variables: Iterable[Array], diverging: Array | None = None) -> Convergence:
     """Judge draws (chain, draw, ...). A quantity that is undefined, and so NaN, takes no part."""
-    columns = np.concatenate([v.reshape(*diverging.shape, -1) for v in variables], axis=-1)
+    columns = np.concatenate([v.reshape(*v.shape[:2], -1) for v in variables], axis=-1)
     draws = np.moveaxis(columns, -1, 0)[~np.isnan(columns).all((0, 1))]
     with np.errstate(divide="ignore", invalid="ignore"):  # a stuck chain has no variance
         rhat, ess = array_stats.rhat(draws), array_stats.ess(draws)
     worst_rhat = np.nan_to_num(rhat, nan=np.inf).max()
-    return Convergence(float(worst_rhat), float(np.nan_to_num(ess).min()), int(diverging.sum()))
+    divergences = 0 if diverging is None else int(diverging.sum())
+    return Convergence(float(worst_rhat), float(np.nan_to_num(ess).min()), divergences)

@@ -8,7 +8,6 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -18,36 +17,12 @@ from numpyro.infer.util import ParamInfo
 from scipy.optimize import minimize
 
 from proxyrank.archive import Array
-from proxyrank.errors import InputError
 from proxyrank.models import nuts
 from proxyrank.models.nuts import STRIDE, Draws, Frame, Model
+from proxyrank.models.sampler import Sampler
 from proxyrank.progress import progress_bar
 
 Slope = Callable[[Array], tuple[Array, Array]]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Sampler:
-    """How to run NUTS. `warmup` and `draws` are counted per chain.
-
-    There are at most `rounds` rounds of `draws`. After a divergence the draws begin again with half
-    the step size. Otherwise, a round is added while the chains have not mixed.
-    """
-
-    chains: int = 4
-    warmup: int = 150
-    draws: int = 1000
-    rounds: int = 4
-    target_accept: float = 0.8
-    seed: int = 0
-    progress: bool = True
-
-    def __post_init__(self) -> None:
-        for name, least in {"chains": 2, "warmup": 20, "draws": 20, "rounds": 1, "seed": 0}.items():
-            if getattr(self, name) < least:
-                raise InputError(f"`{name}` is {getattr(self, name)}. Give at least {least}.")
-        if not 0 < self.target_accept < 1:
-            raise InputError(f"`target_accept` is {self.target_accept}. Give a probability.")
 
 
 def sample(
@@ -115,13 +90,11 @@ def sample(
 
         states, (draws, _) = run(_stepping(states, step), sampler.draws)
         for _ in range(sampler.rounds - 1):
-            diverged = draws.stats["diverging"].any()
-            if not diverged and mixed(draws):
+            if mixed(draws):
                 break
             bar.total += sampler.draws
-            step = _shared_step([step / 2]) if diverged else step
-            states, (more, _) = run(_stepping(states, step), sampler.draws)
-            draws = more if diverged else _joined([draws, more])
+            states, (more, _) = run(states, sampler.draws)
+            draws = _joined([draws, more])
     return draws
 
 

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from proxyrank import diagnostics, models
 from proxyrank.archive import Archive
-from proxyrank.errors import InputError
 from proxyrank.report.tables import leading
 from proxyrank.scoring import CLASSICAL, rank, score
 
@@ -27,11 +25,7 @@ class Case:
     top: int = 5
 
     def __post_init__(self) -> None:
-        cells = self.posterior["constant_data"].to_dataset()
-        fitted = np.column_stack([self.posterior["observed_data"]["north_star"], cells["effect"]])
-        same = np.array_equal(fitted, self.archive.estimates.expanded.effect, equal_nan=True)
-        if not same or cells["candidate"].values.tolist() != self.archive.candidates:
-            raise InputError("the posterior was fitted to another archive. Fit this one.")
+        models.check_fitted_to(self.posterior, self.archive)
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -51,7 +45,7 @@ class Case:
 
     @cached_property
     def diagnosis(self) -> xr.DataTree:
-        return diagnostics.diagnose(self.archive, self.seed)
+        return diagnostics.diagnose(self.archive, self.seed, posterior=self.posterior)
 
     @cached_property
     def leaders(self) -> list[str]:
@@ -69,7 +63,7 @@ class Case:
             north_star=archive.north_star,
             experiments=archive.experiments,
         )
-        priors = models.Priors(**self.settings["priors"])
+        priors = models.priors_of(self.posterior)
         with warnings.catch_warnings(action="ignore", category=models.ConvergenceWarning):
             # The page lists any failed check.
             return models.fit(

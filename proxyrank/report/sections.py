@@ -10,7 +10,7 @@ import pandas as pd
 
 from proxyrank import diagnostics, models
 from proxyrank.errors import InputError
-from proxyrank.models.convergence import MAX_RHAT, MIN_ESS
+from proxyrank.models import MAX_RHAT, MIN_ESS
 from proxyrank.report import decisions, tables, wording
 from proxyrank.report.blocks import Alert, Block, Bullets, Heading, Picture, Table
 from proxyrank.report.case import Case
@@ -155,7 +155,9 @@ def convergence(case: Case) -> Iterator[Block]:
         "The sampler's energy and its changes should be about as wide. Each chain's BFMI, which "
         "compares them, should lie beyond the dashed line.": checks.energy,
     }
-    yield from (Picture(caption, plot(case.posterior)) for caption, plot in plots.items())
+    for caption, plot in plots.items():
+        if plot is not checks.energy or "sample_stats" in case.posterior.children:
+            yield Picture(caption, plot(case.posterior))
 
 
 def data(case: Case) -> Iterator[Block]:

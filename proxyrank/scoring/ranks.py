@@ -50,6 +50,7 @@ def rank_scored(archive: Archive, scores: xr.DataArray, estimator: str) -> xr.Da
     """`rank`, from one estimator's scores that are already at hand."""
     found = scores.to_dataset(name="score").reset_coords("reason")
     found.attrs = {"estimator": estimator, "north_star": archive.north_star}
+    found.attrs["lower_is_better"] = list(archive.settings.get("lower_is_better") or [])
     return _with_ranks(found, models.verdict(archive.estimates))
 
 
@@ -64,6 +65,7 @@ def _from_posterior(tree: xr.DataTree, top: int) -> xr.Dataset:
             error_slope=slope.mean(), error_slope_lower=lower, error_slope_upper=upper
         )
     found.attrs |= {name: settings[name] for name in ("model", "north_star", "notes")}
+    found.attrs["lower_is_better"] = settings.get("lower_is_better", [])
     found.attrs |= {"estimator": POSTERIOR, "problems": settings["convergence"]["problems"]}
     return _with_ranks(found, settings["verdict"])
 

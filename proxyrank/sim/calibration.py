@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from proxyrank.archive import MIN_EXPERIMENTS, Archive, Array, Estimates, Pairs, mean_of_known
+from proxyrank.archive.composites import find_base_metrics
 from proxyrank.errors import InputError, listing
 from proxyrank.estimators import Sample
 from proxyrank.estimators.descriptive import effective_size
 from proxyrank.estimators.random_effects import random_effects
 from proxyrank.estimators.total_covariance import denoised
-from proxyrank.models.hierarchical.composites import find_base_metrics
 from proxyrank.sim.covariances import Loadings, correlation_of, within_unit
 from proxyrank.sim.tails import with_effective_size
 from proxyrank.sim.world import World

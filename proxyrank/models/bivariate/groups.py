@@ -1,7 +1,7 @@
 """NUTS on `bivariate`, for a group of candidates at a time.
 
-Candidates are independent, yet in one run they share the step size of the hardest, and one
-divergence restarts them all. In groups, the time grows only as the number of candidates.
+Candidates are independent, yet in one run they share the step size of the hardest. In groups, the
+time grows only as the number of candidates.
 """
 
 from dataclasses import replace
@@ -17,7 +17,8 @@ from proxyrank.models.bivariate.model import model
 from proxyrank.models.convergence import convergence
 from proxyrank.models.nuts import Draws
 from proxyrank.models.priors import Priors
-from proxyrank.models.sampling import Sampler, sample
+from proxyrank.models.sampler import Sampler
+from proxyrank.models.sampling import sample
 from proxyrank.progress import progress_bar
 
 LARGEST_GROUP = 100
@@ -65,8 +66,7 @@ def _run(data: Data, priors: Priors, sampler: Sampler, *, thin: bool) -> Draws:
         )
 
     def mixed(draws: Draws) -> bool:
-        sites, stats = kept(draws)
-        return convergence([sites["rho"]], stats["diverging"]).mixed
+        return convergence([kept(draws).sites["rho"]]).mixed
 
     floor_x, floor_y = floors(data)
     start = {"sd_x_position": np.arcsinh(0.5 / floor_x), "sd_y_position": np.arcsinh(0.5 / floor_y)}

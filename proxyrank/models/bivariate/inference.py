@@ -10,7 +10,8 @@ from proxyrank.models.bivariate.likelihood import Data, Moments, total_covarianc
 from proxyrank.models.bivariate.model import model
 from proxyrank.models.posterior import DRAW, Fitted, Variables
 from proxyrank.models.priors import Priors
-from proxyrank.models.sampling import Sampler, sample_prior
+from proxyrank.models.sampler import Sampler
+from proxyrank.models.sampling import sample_prior
 
 PARAMETERS = ("mean", "north_star_mean", "sd", "north_star_sd", "rho", "error_correlation")
 

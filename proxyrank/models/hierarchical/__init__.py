@@ -1,6 +1,1 @@
-"""`joint`, `pooled` and `bayes`: all the candidates together, fitted in two stages.
-
-The modules read best in the order in which `two_stage` calls them: `preparation`,
-`sampling_errors`, `candidates`, `regression`, then `model` (NumPyro) or `approximation` (closed
-form), and `first_stage_error`. Only `model` and `inference` load JAX.
-"""
+"""The default model, `joint` or `pooled`. Read `model.py` first; `gibbs` samples it."""

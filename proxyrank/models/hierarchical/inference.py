@@ -1,162 +1,210 @@
-"""`pooled` and `joint`: the first stage, then NUTS on the north star's side, then draws of ρ."""
+"""From an archive's estimates to draws of the hierarchical model, in the archive's own units."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from proxyrank.archive import Array, Estimates
-from proxyrank.models.convergence import convergence
-from proxyrank.models.hierarchical.approximation import Approximation
-from proxyrank.models.hierarchical.model import Hint, north_star_model
-from proxyrank.models.hierarchical.preparation import Prepared
-from proxyrank.models.hierarchical.ranking_rule import verdict_of
-from proxyrank.models.hierarchical.regression import student_narrowing
-from proxyrank.models.hierarchical.two_stage import TwoStage, fit_two_stage
-from proxyrank.models.nuts import Draws
-from proxyrank.models.posterior import DRAW, Fitted, Variables
+from proxyrank.archive.base_metrics import BaseMetrics, can_be_modelled, reduce_to_base
+from proxyrank.archive.sampling_errors import outer
+from proxyrank.errors import InputError
+from proxyrank.models.gibbs import running
+from proxyrank.models.gibbs.running import SHORT, Run, base_correlations, precise_enough
+from proxyrank.models.hierarchical.data import Data
+from proxyrank.models.hierarchical.population import correlations
 from proxyrank.models.priors import Priors
-from proxyrank.models.sampling import Sampler, sample, sample_prior
-
-# Draws of the first stage's error, each shared by several of the sampler's: at most this many, and
-# fewer where that would take more than this many multiplications.
-ERROR_DRAWS, ERROR_WORK = 500, 2e10
-
-VARIANCES_ONLY = (
-    "The archive has no sampling covariances. The sampling-error correlations were fitted as "
-    "unknowns, so the result rests on their prior, `Priors.error_scale`."
+from proxyrank.models.ranking_rule import (
+    NO_OVERLAP,
+    Verdict,
+    clearest_link,
+    needed_link,
+    verdict_of,
 )
-SOME_UNKNOWN = (
-    "{} of the candidates have no sampling covariance with the north star in any experiment. They "
-    "were given the mean sampling-error correlation of the others, and their results rest on that."
-)
+from proxyrank.progress import progress_bar
 
-Sites = Mapping[str, Array]
+# A sweep's time grows as the cube of the base metrics. Past the first of these numbers they are
+# fitted in groups of the second, so that it grows only as their number.
+MOST_TOGETHER, GROUP = 40, 12
+
+# Base metrics times experiments: at this size a fit takes about ten minutes on one core.
+MOST_CELLS = 2_000_000
+
+Runner = Callable[[Data], Run]
 
 
-def fit(estimates: Estimates, priors: Priors, sampler: Sampler, *, jointly: bool) -> Fitted:
-    """`joint` if `jointly`; otherwise `pooled`, which ignores covariances between candidates."""
-    stages = fit_two_stage(estimates, priors, jointly=jointly, progress=sampler.progress)
-    args, start = (stages.regression, _hint(stages), priors), _start(stages.approximation)
-    draws = sample(north_star_model, args, sampler, start=start, mixed=_mixed)
-    streams = np.random.SeedSequence(sampler.seed).spawn(3)
-    posterior, prior, predictive = map(np.random.default_rng, streams)
-    return Fitted(
-        posterior=_quantities(stages, draws.sites, posterior)
-        | _effect_sizes(stages, draws.stats["diverging"].shape, posterior),
-        stats=draws.stats,
-        prior=lambda: _quantities(stages, sample_prior(north_star_model, args, sampler), prior),
-        log_likelihood=lambda: _log_likelihood(stages, draws.sites),
-        posterior_predictive=lambda: _predictive(stages, draws.sites, predictive),
-        monitored=_monitored(draws),
-        notes=_notes(stages.prepared),
-        verdict=verdict_of(stages),
+class TrueEffects(NamedTuple):
+    """Draws of the distribution of true effects, in the archive's own units.
+
+    An experiment's true effects are N(mean, λ · scale_matrix), with λ inverse gamma: Student's t.
+    `covariance` is that of the whole population of experiments, from which ρ follows.
+    """
+
+    metrics: Array  # positions among the north star and candidates: the north star, then the base
+    mean: Array  # (draw, metric)
+    covariance: Array  # (draw, metric, metric)
+    scale_matrix: Array  # (draw, metric, metric)
+    tail_df: Array  # (draw,)
+    weights: Array  # (candidate, base metric); NaN for a candidate that these draws do not cover
+    verdict: Verdict
+
+
+class Joint(NamedTuple):
+    """One run on some base metrics, in their standard units."""
+
+    base: BaseMetrics
+    run: Run
+
+    @property
+    def rho(self) -> Array:
+        return correlations(self.run.sites["covariance"], self.base.weights)
+
+    def sites(self) -> dict[str, Array]:
+        """The draws (chain, draw, ...) that `TrueEffects` takes, in the archive's units."""
+        unit, sites = self.base.unit, self.run.sites
+        scaled = {name: sites[name] * outer(unit) for name in ("covariance", "scale_matrix")}
+        return scaled | {"mean": sites["mean"] * unit, "tail_df": sites["tail_df"]}
+
+
+class Inference(NamedTuple):
+    """ρ (chain, draw, candidate), the verdict, and the run that holds everything else."""
+
+    rho: Array
+    verdict: Verdict
+    joint: Callable[[], Joint]
+    groups: int
+
+
+def infer(estimates: Estimates, runner: Runner, *, progress: bool = False) -> Inference:
+    """Fit one archive. If it is wide, `joint` refits the candidates with the clearest links."""
+    base = reduce_to_base(estimates)
+    size = len(base.metrics) - 1
+    if size * len(estimates.effect) > MOST_CELLS:
+        raise InputError(
+            f"{len(estimates.effect):,} experiments on {size:,} metrics are too many to fit: the "
+            f"limit is {MOST_CELLS:,} effects. Keep recent experiments, or fewer metrics."
+        )
+    if size <= MOST_TOGETHER:
+        whole = _joint(base, runner)
+        own = base_correlations(whole.run.sites["covariance"])
+        return Inference(whole.rho, verdict_of(own), lambda: whole, 1)
+
+    # Dealt out in turn, so that each group sees the factors that neighbouring metrics share.
+    scored, own = np.flatnonzero(np.isfinite(base.weights[:, 0])), base.metrics[1:] - 1
+    groups = [
+        part[first :: -(-len(part) // GROUP)]
+        for part in (own, np.setdiff1d(scored, own))
+        for first in range(-(-len(part) // GROUP))
+    ]
+    parts = [
+        _joint(_among(estimates, group), runner).rho[..., group]
+        for group in progress_bar(groups, label="Fitting groups of metrics", show=progress)
+    ]
+    rho = np.full((*parts[0].shape[:2], len(base.weights)), np.nan)
+    rho[..., np.concatenate(groups)] = np.concatenate(parts, -1)
+
+    # Only links that chance cannot explain are kept, so that the choice barely flatters them.
+    clarity = np.array([clearest_link(rho[..., [j]]) for j in own])
+    count = np.clip((clarity >= needed_link(len(groups))).sum(), 1, 2 * GROUP)
+    clearest = np.sort(own[np.argsort(-clarity)[:count]])
+    verdict = verdict_of(rho[..., own], len(groups))
+    return Inference(rho, verdict, lambda: _joint(_among(estimates, clearest), runner), len(groups))
+
+
+def short_run(data: Data, priors: Priors | None, seed: int = 0, *, decide: bool = False) -> Run:
+    """One chain, long enough for a mean. To `decide` a close verdict, it runs on."""
+
+    def converged(covariance: Array) -> bool:
+        close = (
+            decide
+            and abs(np.log(clearest_link(base_correlations(covariance)) / needed_link())) < 0.4
+        )
+        return precise_enough(covariance, running.SHORT_ERROR / (1 + close))
+
+    return running.run(data, priors or Priors(), replace(SHORT, seed=seed), converged, chains=1)
+
+
+def bayes(estimates: Estimates, priors: Priors | None = None) -> Array:
+    """The posterior mean of ρ (..., candidate), from a short run of the sampler of `fit`."""
+    scores = np.full((*estimates.batch_shape, estimates.candidate_count), np.nan)
+    for index in np.ndindex(estimates.batch_shape):
+        if can_be_modelled(archive := estimates[index]):
+            scores[index] = infer(archive, partial(short_run, priors=priors)).rho.mean((0, 1))
+    return scores
+
+
+def verdict(estimates: Estimates, priors: Priors | None = None) -> Verdict:
+    """Whether one archive can rank its candidates, from a short run."""
+    if not can_be_modelled(estimates):
+        return NO_OVERLAP
+    return infer(estimates, partial(short_run, priors=priors, decide=True)).verdict
+
+
+def true_effects(
+    estimates: Estimates,
+    *,
+    draws: int = 200,
+    seed: int = 0,
+    priors: Priors | None = None,
+    candidates: Sequence[int] | None = None,
+) -> TrueEffects:
+    """Draws from a short run on one archive, or on some of its `candidates`, by position."""
+
+    def runner(data: Data) -> Run:
+        sampler = replace(SHORT, draws=max(draws, SHORT.draws), seed=seed)
+        return running.run(data, priors or Priors(), sampler, precise_enough, chains=1)
+
+    if candidates is None:
+        found = infer(estimates, runner)
+        joint, ruling = found.joint(), found.verdict
+    else:
+        joint = _joint(_among(estimates, np.asarray(candidates)), runner)
+        ruling = verdict_of(joint.rho)
+    return TrueEffects(
+        metrics=joint.base.metrics,
+        weights=joint.base.weights / joint.base.unit[1:],
+        verdict=ruling,
+        **{name: values[0, -draws:] for name, values in joint.sites().items()},
     )
 
 
-def _hint(stages: TwoStage) -> Hint:
-    """The likelihood of each b_i, with the others at their approximate posterior mean."""
-    regression, near = stages.regression, stages.approximation
-    mean, b, _, free_error = near.coefficients
-    centre, _ = regression.moments(mean, b, 0, regression.error_loadings(free_error))
-    design = regression.design - near.precision @ regression.design / near.precision.sum()
-    precision = near.precision @ design**2
-    return Hint(precision, precision * b + near.precision * (regression.response - centre) @ design)
+def _joint(base: BaseMetrics, runner: Runner) -> Joint:
+    """Sort experiments and metrics for the run, so that their given order changes no draw."""
+    estimates = base.estimates
+    size = np.nan_to_num(estimates.effect**2 / estimates.variance)
+    order = np.r_[0, 1 + np.argsort(size[:, 1:].sum(0))]
+    rows = np.lexsort((size.sum(1), size[:, 0]))
+    ordered = _columns(estimates.take(rows), order)
+    weights = base.weights[:, order[1:] - 1]
+    sites, *moments = runner(Data.of(base._replace(estimates=ordered, weights=weights)))
+    back, unsorted = np.argsort(order), np.argsort(rows)
+    sites["mean"] = sites["mean"][..., back]
+    for name in ("covariance", "scale_matrix"):
+        sites[name] = sites[name][..., back[:, None], back]
+    for name in sites.keys() & {"reading_mean", "reading_sd"}:
+        sites[name] = sites[name][..., unsorted]
+    return Joint(base, Run(sites, *(values[unsorted][:, back] for values in moments)))
 
 
-def _start(near: Approximation) -> dict[str, Array | float]:
-    return {
-        "direct": np.log(near.direct),
-        "free_error": near.coefficients.free_error,
-        "mean": near.coefficients.mean,
-        "residual_df": 3.0,
-        "residual_sd": np.log(near.residual_variance) / 2,
-        "spread": np.log(near.spread),
-    }
+def _among(estimates: Estimates, candidates: Array) -> BaseMetrics:
+    """The base metrics of some candidates, with positions and weights for the whole archive."""
+    columns = np.r_[0, 1 + candidates]
+    plain = columns.max() < estimates.effect.shape[1]
+    base = reduce_to_base(_columns(estimates if plain else estimates.expanded, columns))
+    weights = np.full((estimates.candidate_count, base.weights.shape[1]), np.nan)
+    weights[candidates] = base.weights
+    return base._replace(metrics=columns[base.metrics], weights=weights)
 
 
-def _monitored(draws: Draws) -> list[Array]:
-    """The sampled values. On ρ alone, the first stage's independent draws would flatter a chain."""
-    return [draws.sites[name] for name in ("b", "residual_sd", "trend")]
-
-
-def _mixed(draws: Draws) -> bool:
-    return convergence(_monitored(draws), draws.stats["diverging"]).mixed
-
-
-def _notes(prepared: Prepared) -> list[str]:
-    if prepared.level == "variances":
-        return [VARIANCES_ONLY]
-    unknown = np.isnan(prepared.estimates.north_star_covariance).all(0).sum()
-    return [SOME_UNKNOWN.format(unknown)] if unknown else []
-
-
-def _quantities(stages: TwoStage, sites: Sites, rng: np.random.Generator) -> Variables:
-    shape, size = sites["mean"].shape, sites["b"].shape[-1]
-    b, unshared = sites["b"].reshape(-1, size), sites["residual_sd"].ravel() ** 2
-    rho = np.empty((len(b), len(stages.prepared.weights)))
-    pairs = int(np.clip(ERROR_WORK / (size**2 * (size + rho.shape[1])), 20, ERROR_DRAWS)) // 2
-    for rows in np.array_split(rng.permutation(len(b)), pairs):
-        for half, error in zip(np.array_split(rows, 2), stages.error.draw(2, rng), strict=True):
-            rho[half] = stages.rho(error, b[half], unshared[half])
-
-    sd = np.sqrt(np.vecdot(b, b) + unshared).reshape(shape)
-    unit = stages.prepared.unit[0] * stages.basis.unit
-    quantities: Variables = {
-        "rho": ((*DRAW, "candidate"), rho.reshape(*shape, -1)),
-        "north_star_sd": (DRAW, sd * unit * np.sqrt(stages.candidates.scale.mean())),
-        "residual_df": (DRAW, sites["residual_df"]),
-    }
-    r = stages.regression.factors.loadings @ stages.regression.features[:, 1]
-    if np.ptp(r) > 1e-9:
-        slope = _error_slope(rho[:, stages.prepared.metrics[1:] - 1], r, stages.priors, rng)
-        quantities["error_slope"] = (DRAW, slope.reshape(shape))
-    return quantities
-
-
-def _effect_sizes(stages: TwoStage, shape: tuple[int, ...], rng: np.random.Generator) -> Variables:
-    null_share, tail_df = stages.candidates.shape.draw(shape, rng)
-    return {"tail_df": (DRAW, tail_df), "null_share": (DRAW, null_share)}
-
-
-def _error_slope(rho: Array, r: Array, priors: Priors, rng: np.random.Generator) -> Array:
-    """A draw of the slope in ρ_j = level + slope · r_j + scatter, for each draw of ρ.
-
-    The model's own trend sees r only along the common factors, where the level can mimic it.
-    """
-    deviation = rho - rho.mean(1, keepdims=True)
-    explained = deviation @ r
-    squares = np.vecdot(deviation, deviation) - explained**2 / (r @ r)
-    scatter = (squares + priors.spread**2) / rng.chisquare(len(r) - 1, len(rho))
-    precision = r @ r / scatter + priors.slope_sd**-2
-    pull = explained / scatter + priors.slope_mean / priors.slope_sd**2
-    return rng.normal(pull / precision, precision**-0.5)
-
-
-def _pointwise(
-    stages: TwoStage, sites: Sites, function: Callable[[Array, Array, Array], Array]
-) -> Variables:
-    """A function of each y_k's Student-t df, centre and scale, in its own units, for every draw."""
-    regression, basis = stages.regression, stages.basis
-    unit = np.where(regression.seen, stages.prepared.unit[0], np.nan)
-    values = np.empty((*sites["mean"].shape, len(unit)))
-    for draw in np.ndindex(sites["mean"].shape):
-        free = sites["free_error"][draw] if "free_error" in sites else np.zeros(0)
-        mean, b, sd, df = (sites[n][draw] for n in ("mean", "b", "residual_sd", "residual_df"))
-        centre, variance = regression.moments(mean, b, sd, regression.error_loadings(free))
-        centre = basis.centre + basis.unit * (centre + basis.error_offset)
-        scale = basis.unit * np.sqrt(variance * student_narrowing(df))
-        values[draw] = function(df, unit * centre, unit * scale)
-    return {"north_star": ((*DRAW, "experiment"), values)}
-
-
-def _log_likelihood(stages: TwoStage, sites: Sites) -> Variables:
-    y = stages.prepared.estimates.effect[:, 0] * stages.prepared.unit[0]
-    return _pointwise(stages, sites, partial(stats.t.logpdf, y))
-
-
-def _predictive(stages: TwoStage, sites: Sites, rng: np.random.Generator) -> Variables:
-    return _pointwise(
-        stages, sites, lambda df, centre, scale: centre + scale * rng.standard_t(df, len(scale))
+def _columns(estimates: Estimates, columns: Array) -> Estimates:
+    whole = estimates.covariance
+    return replace(
+        estimates,
+        effect=estimates.effect[:, columns],
+        variance=estimates.variance[:, columns],
+        north_star_covariance=estimates.north_star_covariance[:, columns],
+        covariance=None if whole is None else whole[:, columns[:, None], columns],
+        weights=None,
     )

@@ -1,71 +1,98 @@
-"""The NumPyro model of the north star given the candidates, which `pooled` and `joint` share."""
+"""The hierarchical model, in NumPyro. Stock `MCMC(NUTS(default_model))` runs it.
 
-from typing import NamedTuple
+    (y_k, x_k) ~ N(τ_k, Ω_k)      τ_k ~ N(μ, λ_k Σ)      λ_k ~ InverseGamma(ν / 2, ν / 2)
+
+y_k is experiment k's measured effect on the north star, x_k those on the candidates, and τ_k the
+true ones. ρ is the Pearson correlation of true effects over the population of experiments.
+"""
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
 import numpyro.distributions as dist
+from numpyro import deterministic, handlers, sample
 
 from proxyrank.archive import Array
-from proxyrank.models.hierarchical.regression import MEAN_SD, Regression, student_narrowing
+from proxyrank.archive.sampling_errors import outer
+from proxyrank.models.hierarchical.data import Data
+from proxyrank.models.hierarchical.expectations import expected_correlation, slope_prior
+from proxyrank.models.hierarchical.population import correlations, joined, population_covariance
 from proxyrank.models.priors import Priors
+from proxyrank.models.sampler import Sampler
 
 
-class Hint(NamedTuple):
-    """Roughly what the data say of each element: a log-likelihood pull · x - precision · x² / 2."""
+def default_model(data: Data, priors: Priors) -> None:
+    experiments, candidates = data.effect[:, 1:].shape
 
-    precision: Array | jax.Array
-    pull: Array | jax.Array
+    def positive(name: str, *shape: int) -> Any:
+        return jnp.asarray(sample(name, dist.LogNormal(*priors.lognormal(name)).expand(shape)))
 
-    def through(self, features: jax.Array, variances: jax.Array) -> "Hint":
-        """The hint for t, when x ~ N(features · t, variances)."""
-        passed = 1 / (1 + self.precision * variances)
-        return Hint((passed * self.precision) @ features**2, (passed * self.pull) @ features)
+    # The candidates' true effects, about a power of their sampling-error correlations.
+    expected = expected_correlation(np.linalg.eigh(data.error_correlation), positive("power"))
+    weight, sd = positive("weight"), positive("typical_sd", candidates)
+    prior_matrix = weight * expected[1:, 1:] * outer(sd)
+    sigma_x = sample("sigma_x", dist.InverseWishart(candidates - 1 + weight, prior_matrix))
 
+    # The north star's true effect: a regression on theirs, free to disagree with its errors.
+    residual_sd = positive("residual_sd")
+    centre, spread = slope_prior(expected, weight * positive("north_star_weight_ratio"), priors)
+    slope = sample("standard_slope", dist.MultivariateNormal(centre, spread)) * residual_sd / sd
+    sigma = deterministic("scale_matrix", joined(sigma_x, slope, residual_sd**2))
 
-def north_star_model(regression: Regression, hint: Hint, priors: Priors) -> None:
-    """The regression of `regression.py`, under a prior that learns how far to trust Ω.
+    # The mean effect is Cauchy in the shape of Σ: metrics that move together also drift together.
+    mean_precision = sample("mean_precision", dist.Chi2(1))
+    mean = sample("mean", dist.MultivariateNormal(0, sigma / mean_precision))
 
-        (level, slope) ~ Normal(slope_mean · (mean of r, 1), (level_sd, slope_sd))
-        b ~ Normal(the b that gives ρ_j = level + slope · r_j, spread² · variances)
-        y_k | x_k ~ StudentT(residual_df) about E(y_k | x_k), with variance near Var(y_k | x_k)
+    # Each experiment's size, its measured effects, and its true effects given those.
+    df = positive("tail_df")
+    scale = sample("scale", dist.InverseGamma(df / 2, df / 2).expand([experiments]))
+    true = observe(data, priors, mean, scale[:, None, None] * sigma)
 
-    The `hint` about b shapes the sampler's coordinates and leaves the posterior as it is.
-    """
-    spread = numpyro.sample("spread", dist.LogNormal(np.log(priors.spread), priors.spread_log_sd))
-    direct = numpyro.sample("direct", dist.LogNormal(np.log(priors.direct), priors.direct_log_sd))
-    features, variances = regression.prior_shape(direct)
-    variances = spread**2 * variances
-    of_trend = hint.through(features, variances)
-    trend = _normal("trend", regression.trend_mean(priors), np.square(priors.trend_sd), of_trend)
-    b = _normal("b", features @ trend, variances, hint)
-
-    mean = numpyro.sample("mean", dist.Normal(0, MEAN_SD))
-    residual_sd = numpyro.sample("residual_sd", dist.HalfNormal(priors.residual_scale))
-    df = numpyro.sample("residual_df", dist.LogNormal(np.log(priors.residual_df), 1))
-    free_error = jnp.zeros(len(regression.error_axes))
-    if len(free_error):
-        free_error = numpyro.sample("free_error", dist.Normal(free_error, priors.error_scale))
-
-    error = regression.error_loadings(free_error)
-    centre, variance = regression.moments(mean, b, residual_sd, error)
-    scale = jnp.sqrt(variance * student_narrowing(df))
-    response = dist.StudentT(df, centre, scale).mask(regression.seen)
-    numpyro.sample("response", response, obs=regression.response)
+    frequency = sample("frequency", dist.Exponential().expand([experiments]))
+    covariance = population_covariance(true, mean, sigma, scale, frequency / frequency.sum())
+    deterministic("rho", correlations(deterministic("covariance", covariance), data.weights))
 
 
-def _normal(
-    name: str, mean: Array | jax.Array, variance: Array | jax.Array, hint: Hint
-) -> jax.Array:
-    """A normal variable, sampled in units of the posterior that the hint implies.
+def observe(data: Data, priors: Priors, mean: Any, signal: Any) -> Any:
+    """The likelihood, with true effects N(mean, signal_k) integrated out; and a draw of them."""
+    shared, own_root = sampling_errors(data, priors)
+    total = signal + own_root @ own_root.mT + data.unmeasured
+    sample("effect", dist.MultivariateNormal(mean + shared, total), obs=data.effect)
 
-    This is non-centred where the data are weak and centred where they are strong, whatever the
-    prior's scales, so the sampler meets no funnel.
-    """
-    narrowing = 1 / (1 + hint.precision * variance)
-    shift = narrowing * variance * (hint.pull - hint.precision * mean)
-    scale = jnp.sqrt(narrowing * variance)
-    z = numpyro.sample(f"{name}_standardized", dist.Normal(-shift / scale, narrowing**-0.5))
-    return numpyro.deterministic(name, mean + shift + scale * z)
+    # Matheron's rule: draw effects and errors afresh, then move them to agree with the data.
+    noise = sample("noise", dist.Normal().expand([2, *data.effect.shape, 1]))
+    true = mean[..., None] + jnp.linalg.cholesky(signal) @ noise[0]
+    gap = (data.effect - shared)[..., None] - true - own_root @ noise[1]
+    return deterministic("true_effect", (true + signal @ jnp.linalg.solve(total, gap))[..., 0])
+
+
+def sampling_errors(data: Data, priors: Priors) -> tuple[Any, Any]:
+    """The errors that arms share through a control, and a root of the covariance of the rest."""
+    size, root, share = data.effect.shape[1], data.root, data.own_share
+    if data.unknown:
+        block = sample("error_root", dist.LKJCholesky(data.unknown, priors.error_concentration))
+        root = root @ jnp.eye(size).at[-data.unknown :, -data.unknown :].set(block)
+    if (estimated := np.isfinite(data.error_df)).any():  # then the errors are Student's t
+        half = data.error_df[estimated] / 2
+        inflation = sample("error_inflation", dist.InverseGamma(half, half))
+        share = jnp.asarray(share).at[estimated].multiply(inflation)
+    shared = 0
+    if data.control.size:
+        controls = sample("control_error", dist.Normal().expand([data.control.shape[1], size]))
+        shared = (root @ (data.control @ controls)[..., None])[..., 0]
+    return shared, jnp.sqrt(share)[:, None, None] * root
+
+
+def prior_scale_matrices(data: Data, priors: Priors, sampler: Sampler) -> Array:
+    """Draws of Σ under the prior."""
+
+    def draw(key: jax.Array) -> Any:
+        return handlers.trace(handlers.seed(default_model, key)).get_trace(data, priors)[
+            "scale_matrix"
+        ]["value"]
+
+    with jax.enable_x64(True):
+        keys = jax.random.split(jax.random.key(sampler.seed), sampler.draws)
+        return np.asarray(jax.jit(jax.vmap(draw))(keys))

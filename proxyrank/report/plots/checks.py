@@ -48,6 +48,8 @@ def prior_against_posterior(posterior: xr.DataTree, most: int = 2) -> Figure:
 
 def energy(posterior: xr.DataTree) -> Figure:
     """The sampler's energy and its changes. The two should be about as wide."""
+    if "sample_stats" not in posterior.children:
+        raise InputError("only NUTS has an energy, and this posterior is from Gibbs sampling.")
     return _drawn(az.plot_energy, posterior, 2.6)
 
 
@@ -99,7 +101,9 @@ def _panels(plot: Callable[..., Any], posterior: xr.DataTree, most: int, **optio
         groups = dict(
             zip(groups, xr.align(*groups.values(), exclude=("chain", "draw")), strict=True)
         )
-    tree = xr.DataTree.from_dict({**groups, "sample_stats": posterior["sample_stats"].to_dataset()})
+    tree = xr.DataTree.from_dict(
+        groups | {name: posterior[name].to_dataset() for name in {"sample_stats"} & set(posterior)}
+    )
     rows = -(-groups["posterior"].sizes["quantity"] // 2)
     return _drawn(plot, tree, 0.3 + 1.9 * rows, labeller=NoVarLabeller(), col_wrap=2, **options)
 

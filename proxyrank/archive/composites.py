@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import qr
 
-from proxyrank.archive import Array, mean_of_known
+from proxyrank.archive.estimates import Array, mean_of_known
 
 # A composite may be this far from its formula, relatively: room for rounding.
 TOLERANCE = 1e-3

@@ -1,25 +1,26 @@
-"""An archive as the hierarchical models take it: base metrics only, in standard units."""
+"""An archive reduced to its base metrics: those that are not weighted sums of others."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from proxyrank.archive import MIN_EXPERIMENTS, Array, Estimates, Level, mean_of_known
-from proxyrank.models.hierarchical.composites import TOLERANCE, WITNESSES, find_base_metrics
+from proxyrank.archive.archive import MIN_EXPERIMENTS
+from proxyrank.archive.composites import TOLERANCE, WITNESSES, find_base_metrics
+from proxyrank.archive.estimates import Array, Estimates, mean_of_known
 
 
-class Prepared(NamedTuple):
+class BaseMetrics(NamedTuple):
     """The north star (metric 0) and the base metrics, each over the root of its mean variance."""
 
     estimates: Estimates
-    level: Level
     metrics: Array  # their positions among the archive's metrics
     unit: Array  # (metric,), in the archive's units
     weights: Array  # (candidate, base metric); a row of NaN for a candidate that has too few data
 
 
-def prepare(estimates: Estimates, *, jointly: bool = True) -> Prepared:
-    """Reduce one archive. Unless `jointly`, forget the covariances between candidates."""
+def reduce_to_base(estimates: Estimates) -> BaseMetrics:
+    """Find one archive's base metrics, and write every candidate as a weighted sum of them."""
     usable = _usable(estimates)
     unit = np.sqrt(mean_of_known(estimates.variance, 0))
     base, spanning = _base_metrics(estimates, usable, unit[usable])
@@ -33,17 +34,19 @@ def prepare(estimates: Estimates, *, jointly: bool = True) -> Prepared:
     weights = np.vstack([weights[1:], stored @ weights])
     weights[np.r_[lost[1:], stored[:, lost].any(1)]] = np.nan
 
-    if jointly and estimates.covariance is not None:
+    scale = unit[metrics]
+    if estimates.covariance is not None:
         effect, covariance = _base_cells(estimates, metrics, usable, weights[usable - 1])
-        scale = unit[metrics]
-        reduced = Estimates.from_covariance(effect / scale, covariance / np.outer(scale, scale))
+        covariance = covariance / np.outer(scale, scale)
+        reduced = Estimates.from_covariance(effect / scale, covariance, **estimates.design)
     else:
-        reduced = Estimates(
-            estimates.effect[:, metrics] / unit[metrics],
-            estimates.variance[:, metrics] / unit[metrics] ** 2,
-            estimates.north_star_covariance[:, metrics] / (unit[metrics] * unit[0]),
+        reduced = replace(
+            estimates,
+            effect=estimates.effect[:, metrics] / scale,
+            variance=estimates.variance[:, metrics] / scale**2,
+            north_star_covariance=estimates.north_star_covariance[:, metrics] / (scale * unit[0]),
         )
-    return Prepared(reduced, reduced.level, metrics, unit[metrics], weights)
+    return BaseMetrics(reduced, metrics, scale, weights)
 
 
 def can_be_modelled(estimates: Estimates) -> bool:

@@ -1,0 +1,93 @@
+"""An archive as the hierarchical model takes it."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from proxyrank.archive import Array, Estimates, mean_of_known
+from proxyrank.archive.base_metrics import BaseMetrics
+from proxyrank.archive.sampling_errors import (
+    moderated_correlations,
+    moderated_variances,
+    outer,
+    usual_correlation,
+)
+
+# The variance added to a cell that was not measured, so that its zero says nothing.
+UNMEASURED = 1e12
+
+
+class Data(NamedTuple):
+    """The north star (metric 0) and the base metrics, each over the root of its mean variance.
+
+    Experiment k's sampling errors have covariance Ω_k = root_k P root_k'. P is the identity, except
+    among the last `unknown` metrics, whose error correlations the archive does not give.
+    """
+
+    effect: Array  # (experiment, metric); zero where not measured
+    measured: Array  # (experiment, metric)
+    root: Array  # (experiment, metric, metric), lower triangular
+    unknown: int
+    error_correlation: Array  # (metric, metric): the archive's mean, as far as it is known
+    error_df: Array  # (experiment,): the degrees of freedom behind Ω_k; inf if it is known
+    control: Array  # (experiment, shared control): the root of its share of the error variance
+    weights: Array  # (candidate, base metric); NaN for a candidate that has too few data
+
+    @classmethod
+    def of(cls, base: BaseMetrics) -> Self:
+        estimates = base.estimates
+        count, size = estimates.effect.shape
+        df = estimates.design.get("degrees_of_freedom", np.full(count, np.inf))
+        variance, error_df = moderated_variances(estimates.variance, df)
+        correlation, usual = _error_correlations(estimates, df)
+        unknown = {"full": 0, "pairs": size - 1, "variances": size}[estimates.level]
+        return cls(
+            effect=np.nan_to_num(estimates.effect),
+            measured=np.isfinite(estimates.effect),
+            root=np.sqrt(np.nan_to_num(variance, nan=1))[..., None]
+            * np.linalg.cholesky(correlation),
+            unknown=unknown if unknown > 1 else 0,
+            error_correlation=usual,
+            error_df=error_df,
+            control=_shared_controls(estimates),
+            weights=base.weights,
+        )
+
+    @property
+    def own_share(self) -> Array:
+        """The share of each experiment's error variance that it has in common with no other."""
+        return 1 - np.vecdot(self.control, self.control)
+
+    @property
+    def unmeasured(self) -> Array:
+        """Diagonal matrices, to add to the covariance of the effects."""
+        return UNMEASURED * ~self.measured[..., None] * np.eye(self.effect.shape[1])
+
+
+def _error_correlations(estimates: Estimates, df: Array) -> tuple[Array, Array]:
+    """Each experiment's matrix at P = I, and the usual one."""
+    sd = np.sqrt(estimates.variance)
+    if estimates.covariance is not None:
+        given = estimates.covariance / outer(sd)
+        usual = usual_correlation(given)
+        return moderated_correlations(given, usual, df), usual
+    identity = np.eye(sd.shape[1], dtype=bool)
+    if estimates.level == "variances":
+        return 1.0 * identity, 1.0 * identity
+    r = (estimates.north_star_covariance / sd / sd[:, :1])[:, 1:]
+    # A candidate with no covariance at all takes the mean of the others.
+    r = np.where(np.isnan(r).all(0), mean_of_known(r.ravel(), 0), r)
+    pairs = np.where(np.eye(2), 1, r[..., None, None])
+    usual = usual_correlation(pairs)
+    rows = np.vstack([moderated_correlations(pairs, usual, df)[..., 0, 1], usual[:, 0, 1]])
+    whole = np.where(identity, 1, outer(np.c_[np.ones(len(rows)), rows]))
+    return whole[:-1], whole[-1]
+
+
+def _shared_controls(estimates: Estimates) -> Array:
+    design, count = estimates.design, len(estimates.effect)
+    parent = design.get("parent", np.arange(count))
+    codes, arms = np.unique(parent, return_counts=True)
+    # Where the sizes of the arms are not known, they are taken as equal.
+    share = np.nan_to_num(design.get("control_share", np.full(count, np.nan)), nan=0.5)
+    return np.sqrt(np.minimum(share, 0.99))[:, None] * (parent[:, None] == codes[arms > 1])

@@ -1,0 +1,98 @@
+"""The hierarchical model's draws as the variables of a posterior."""
+
+from functools import partial
+
+import numpy as np
+
+from proxyrank.archive import Array, Estimates, mean_of_known
+from proxyrank.models.convergence import convergence
+from proxyrank.models.gibbs import running
+from proxyrank.models.hierarchical.data import Data
+from proxyrank.models.hierarchical.inference import MOST_TOGETHER, Joint, infer
+from proxyrank.models.hierarchical.population import correlations
+from proxyrank.models.posterior import DRAW, MATRIX, Fitted, Variables, normal_readings
+from proxyrank.models.priors import Priors
+from proxyrank.models.sampler import Sampler
+
+
+def fit(
+    estimates: Estimates, priors: Priors, sampler: Sampler, pointwise: bool, *, jointly: bool
+) -> Fitted:
+    """Sample by Gibbs. Unless `jointly`, leave out the covariances between candidates."""
+    estimates = estimates if jointly else estimates.expanded
+
+    def runner(data: Data) -> running.Run:
+        def mixed(covariance: Array) -> bool:
+            return convergence([correlations(covariance, data.weights)]).mixed
+
+        return running.run(data, priors, sampler, mixed, pointwise=pointwise)
+
+    found = infer(estimates, runner, progress=sampler.progress)
+    joint = found.joint()
+    base, sites, run = joint.base, joint.sites(), joint.run
+    posterior: Variables = {
+        "rho": ((*DRAW, "candidate"), found.rho),
+        **_error_slope(found.rho, joint, estimates, found.groups),
+        "north_star_sd": (DRAW, np.sqrt(sites["covariance"][..., 0, 0])),
+        "error_power": (DRAW, run.sites["power"]),
+        "prior_experiments": (DRAW, run.sites["weight"]),
+    }
+    posterior |= {name: ((*DRAW, *MATRIX)[: v.ndim], v) for name, v in sites.items()}
+    cell = ("experiment", "metric")
+    shrunken: Variables = {
+        "mean": (cell, run.true_effect * base.unit),
+        "sd": (cell, run.true_effect_sd * base.unit),
+    }
+    readings = (
+        run.sites.get(name, np.nan) * base.unit[0] for name in ("reading_mean", "reading_sd")
+    )
+    log_likelihood, predictive = normal_readings(estimates.effect[:, 0], *readings, sampler.seed)
+    return Fitted(
+        posterior=posterior,
+        shrunken=shrunken,
+        metrics=base.metrics,
+        weights=base.weights / base.unit[1:],
+        prior=partial(_prior, joint, priors, sampler),
+        log_likelihood=log_likelihood,
+        posterior_predictive=predictive,
+        notes=_notes(estimates, found.groups, len(base.metrics) - 1),
+        verdict=found.verdict,
+    )
+
+
+def _error_slope(rho: Array, joint: Joint, estimates: Estimates, groups: int) -> Variables:
+    """The least-squares slope of the base metrics' ρ on their sampling-error correlations."""
+    plain = estimates.expanded
+    sd = np.sqrt(plain.variance)
+    errors = mean_of_known(plain.north_star_covariance / sd / sd[:, :1], 0)[1:]
+    used = np.arange(len(errors)) if groups > 1 else joint.base.metrics[1:] - 1
+    used = used[np.isfinite(errors[used] + rho[0, 0, used])]
+    if len(used) < 2 or np.ptp(errors[used]) < 1e-6:
+        return {}
+    centred = errors[used] - errors[used].mean()
+    return {"error_slope": (DRAW, rho[..., used] @ centred / (centred @ centred))}
+
+
+def _prior(joint: Joint, priors: Priors, sampler: Sampler) -> Variables:
+    from proxyrank.models.hierarchical.model import prior_scale_matrices  # which loads JAX
+
+    drawn = prior_scale_matrices(Data.of(joint.base), priors, sampler)[None]
+    return {"rho": ((*DRAW, "candidate"), correlations(drawn, joint.base.weights))}
+
+
+def _notes(estimates: Estimates, groups: int, kept: int) -> list[str]:
+    plain = estimates.expanded
+    unknown = np.isnan(plain.north_star_covariance) & np.isfinite(
+        plain.effect + plain.effect[:, :1]
+    )
+    notes = {
+        "The archive has no sampling covariances, so they are learned from how its large and small "
+        "experiments differ. Where the sizes are alike, the result rests on their prior.": (
+            estimates.level == "variances"
+        ),
+        f"{unknown.sum()} cells lack their sampling covariance with the north star. The usual "
+        "sampling-error correlation stands in.": estimates.level == "pairs" and unknown.any(),
+        f"With over {MOST_TOGETHER} base metrics, the candidates were fitted in {groups} groups. "
+        f"Covariances and shrunken effects are for the {kept} with the clearest links.": groups > 1,
+    }
+    return [note for note, holds in notes.items() if holds]
