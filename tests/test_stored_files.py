@@ -37,7 +37,8 @@ def test_posterior():
     ranking = pr.rank(posterior)
     assert ranking["score"].values == pytest.approx([0.752436, 0.647579, 0.791926], 1e-5)
     assert ranking["rank"].values.tolist() == [2, 3, 1]
-    assert pr.models.Priors(**pr.models.settings_of(posterior)["priors"]).slope_sd == 2
+    assert pr.models.settings_of(posterior)["priors"]["slope_sd"] == 2
+    assert pr.models.priors_of(posterior) == pr.models.Priors()
 
 
 def test_proxy(archive):

@@ -62,7 +62,7 @@ def diagnose(
     need_count("resamples", resamples, MIN_DRAWS)
     need_seed(seed)
     strata.groups(archive, groups)
-    if posterior:
+    if posterior is not None:
         models.check_fitted_to(posterior, archive)
     draws = {"resamples": resamples, "seed": seed}
     checks: dict[str, Callable[[], xr.Dataset]] = {
@@ -100,9 +100,10 @@ def diagnose(
         else "unresolved",
         "experiments": int(np.isfinite(archive.estimates.effect[:, 0]).sum()),
     }
-    rule = (
-        models.settings_of(posterior)["verdict"] if posterior else models.verdict(archive.estimates)
-    )
+    if posterior is None:
+        rule = models.verdict(archive.estimates)
+    else:
+        rule = models.settings_of(posterior)["verdict"]
     headline["can_rank"] = rule["can_rank"]
     advice = advise(
         **headline,  # type: ignore[arg-type]

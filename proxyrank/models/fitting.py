@@ -101,7 +101,7 @@ def true_effects_of(
     names = {name: place for place, name in enumerate([archive.north_star, *archive.candidates])}
     return TrueEffects(
         metrics=np.array([names[name] for name in draws["metric"].values]),
-        weights=posterior["constant_data"]["weights"].values,
+        weights=posterior["constant_data"].to_dataset()["weights"].values,
         verdict=ruling,
         **{
             name: np.concatenate(draws[name].values)

@@ -45,7 +45,7 @@ def inverse_wishart(
 ) -> Array:
     """By Bartlett's decomposition, with its normals overrelaxed from those of the present draw."""
     size, root = matrix.shape[-1], np.linalg.cholesky(present_matrix)
-    bartlett = np.linalg.cholesky(root.mT @ np.linalg.solve(present, root))
+    bartlett: Array = np.linalg.cholesky(root.mT @ np.linalg.solve(present, root))
     bartlett = relaxed(bartlett, rng.standard_normal(matrix.shape), keep) * np.tri(size, k=-1)
     np.einsum("cii->ci", bartlett)[:] = np.sqrt(rng.chisquare(df[:, None] - np.arange(size)))
     root = np.linalg.solve(bartlett, np.linalg.cholesky(matrix).mT)

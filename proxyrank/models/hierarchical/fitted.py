@@ -43,10 +43,8 @@ def fit(
         "mean": (cell, run.true_effect * base.unit),
         "sd": (cell, run.true_effect_sd * base.unit),
     }
-    readings = (
-        run.sites.get(name, np.nan) * base.unit[0] for name in ("reading_mean", "reading_sd")
-    )
-    log_likelihood, predictive = normal_readings(estimates.effect[:, 0], *readings, sampler.seed)
+    mean, sd = (run.sites.get(f"reading_{part}", np.nan) * base.unit[0] for part in ("mean", "sd"))
+    log_likelihood, predictive = normal_readings(estimates.effect[:, 0], mean, sd, sampler.seed)
     return Fitted(
         posterior=posterior,
         shrunken=shrunken,

@@ -70,14 +70,14 @@ def observe(data: Data, priors: Priors, mean: Any, signal: Any) -> Any:
 
 def sampling_errors(data: Data, priors: Priors) -> tuple[Any, Any]:
     """The errors that arms share through a control, and a root of the covariance of the rest."""
-    size, root, share = data.effect.shape[1], data.root, data.own_share
+    size, root, share = data.effect.shape[1], data.root, jnp.asarray(data.own_share)
     if data.unknown:
         block = sample("error_root", dist.LKJCholesky(data.unknown, priors.error_concentration))
         root = root @ jnp.eye(size).at[-data.unknown :, -data.unknown :].set(block)
     if (estimated := np.isfinite(data.error_df)).any():  # then the errors are Student's t
         half = data.error_df[estimated] / 2
         inflation = sample("error_inflation", dist.InverseGamma(half, half))
-        share = jnp.asarray(share).at[estimated].multiply(inflation)
+        share = share.at[estimated].multiply(inflation)
     shared = 0
     if data.control.size:
         controls = sample("control_error", dist.Normal().expand([data.control.shape[1], size]))

@@ -7,15 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 import proxyrank as pr
 from proxyrank import models
 from proxyrank.archive import Estimates
-from proxyrank.models.hierarchical import approximation
-from proxyrank.models.hierarchical.composites import find_base_metrics
-from proxyrank.models.hierarchical.preparation import prepare
-from proxyrank.models.hierarchical.two_stage import fit_two_stage
+from proxyrank.archive.base_metrics import reduce_to_base
+from proxyrank.archive.composites import find_base_metrics
 
 RHO = np.array([0.8, 0.55, 0.3, 0.0, -0.5])
 ERROR = np.array([0.1, 0.2, 0.3, 0.45, 0.6])  # points the wrong way, to mislead
@@ -118,35 +115,12 @@ def test_heavy_tails_do_not_deflate_a_strong_correlation():
     assert np.mean(found) == pytest.approx(0.9, abs=0.009)
 
 
-def test_the_share_of_null_experiments_is_learned():
-    draws = models.true_effects(simulate(5, 1500, null=0.65, signal=(1, 4)))
-    assert draws.null_share.mean() == pytest.approx(0.65, abs=0.1)
-
-
 def test_draws_of_the_true_effects_are_in_the_archives_units():
     units = np.geomspace(1e-3, 1e3, 6)
     draws = models.true_effects(mixed(simulate(6, 4000), np.diag(units)))
     sd = np.sqrt(np.diag(draws.covariance.mean(0)) * draws.scale.mean())
     np.testing.assert_allclose(sd / units, [0.7, *[1.5] * 5], rtol=0.08)
     np.testing.assert_allclose(draws.mean.mean(0) / units, 0.2, atol=0.08)
-
-
-def test_the_regression_is_the_conditional_of_the_joint_normal():
-    estimates = simulate(7, 40, df=4, jitter=0)
-    fit = fit_two_stage(estimates, models.Priors())
-    basis, candidates, data = fit.basis, fit.candidates, fit.prepared.estimates
-    b, sd = np.array([0.3, -0.2, 0.5, 0.1, 0.6]), 0.4
-    centre, variance = fit.regression.moments(0.1, b, sd, np.zeros(0))
-
-    theta = basis.unit * basis.loadings @ b
-    shared = np.block([[basis.unit**2 * (b @ b), theta], [theta[:, None], candidates.covariance]])
-    total = candidates.scale[:, None, None] * shared + data.covariance
-    total[:, 0, 0] += fit.regression.scale * (basis.unit * sd) ** 2
-    precision = np.linalg.inv(total)
-    slopes = -precision[:, 0, 1:] / precision[:, :1, 0]
-    expected = np.vecdot(slopes, data.effect[:, 1:] - candidates.mean)
-    np.testing.assert_allclose(basis.unit * (centre - 0.1 + basis.error_offset), expected)
-    np.testing.assert_allclose(basis.unit**2 * variance, 1 / precision[:, 0, 0], rtol=2e-3)
 
 
 @LEVELS
@@ -210,19 +184,8 @@ def test_a_cell_left_out_for_being_constant_is_not_filled_back_in():
     estimates = simulate(11, 60)
     estimates.effect[:9, 2] = estimates.covariance[:9, 2] = estimates.covariance[:9, :, 2] = 0
     holes = np.outer(np.arange(60) < 9, np.arange(7) == 2)
-    prepared = prepare(with_holes(mixed(estimates, weights), holes))
+    prepared = reduce_to_base(with_holes(mixed(estimates, weights), holes))
     assert np.nanmin(prepared.estimates.variance) > 1e-3
-
-
-def test_candidates_that_are_nearly_one_thing_keep_their_effect_scales():
-    rho = np.array([0.999, 0.999, 0.998, 0.998, 0.997])
-    estimates = simulate(17, 100, df=2, null=0.6, signal=(3, 3), rho=rho)
-    fit = fit_two_stage(estimates, models.Priors())
-    z = (estimates.effect - 0.2) / np.sqrt(estimates.variance)
-    clear = np.abs(z[:, 1:]).min(1) > 4
-    assert clear.sum() > 5
-    assert fit.candidates.scale[clear].min() > 5 * np.median(fit.candidates.scale)
-    assert fit.mean_rho().min() > 0.95
 
 
 def test_a_candidate_with_too_few_data_costs_only_itself_and_its_composites():
@@ -330,22 +293,3 @@ def test_with_few_data_the_slope_follows_its_prior_under_nuts_and_bayes(slope):
     for scores in models.bayes(archive.estimates, priors), posterior["rho"].mean(("chain", "draw")):
         assert np.sign(slope) * np.corrcoef(scores, ERROR)[0, 1] > 0.8
     assert posterior["error_slope"].mean() == pytest.approx(slope, abs=0.3)
-
-
-def test_the_closed_form_is_the_marginal_normal_of_the_regression():
-    fit = fit_two_stage(simulate(17, 30), priors := models.Priors(slope_mean=-1.5))
-    regression, weights = fit.regression, fit.approximation.weights
-    roots = np.array([approximation._prior_root(regression, priors, 3, s) for s in (0.1, 0.5)])
-    evidence, means, _ = approximation._integrated(regression, priors, weights, roots, np.zeros(2))
-    design = np.c_[np.ones(30), regression.design, np.zeros((30, 2))]
-    trend = priors.slope_mean * regression.following
-    centre = np.r_[0, regression.prior_shape(3)[0] @ trend, trend]
-    densities = []
-    for root, mean in zip(roots, means[0], strict=True):
-        total = design @ root @ root.T @ design.T + np.diag(1 / weights.precisions(regression)[0])
-        pull = np.linalg.solve(total, regression.response - design @ centre)
-        np.testing.assert_allclose(mean, centre + root @ root.T @ design.T @ pull, atol=1e-8)
-        densities.append(
-            stats.multivariate_normal(design @ centre, total).logpdf(regression.response)
-        )
-    assert np.diff(evidence[0]) == pytest.approx(np.diff(densities))

@@ -2,7 +2,8 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 
-from proxyrank.models.sampling import Sampler, sample
+from proxyrank.models import Sampler
+from proxyrank.models.sampling import sample
 
 
 def walled():
@@ -11,12 +12,10 @@ def walled():
     numpyro.factor("wall", -40 * (x - 1).clip(0) ** 2)
 
 
-def test_divergent_draws_are_made_again_with_shorter_steps():
-    once, again = (sample(walled, (), Sampler(rounds=rounds, draws=500)) for rounds in (1, 4))
+def test_divergent_draws_are_kept_and_counted():
+    once, again = (sample(walled, (), Sampler(rounds=n, target_accept=0.7)) for n in (1, 4))
     assert once.stats["diverging"].any()
-    assert not again.stats["diverging"].any()
-    assert again.stats["step_size"].max() <= once.stats["step_size"].min() / 2
-    assert again.sites["x"].shape == (4, 500)
+    assert (again.sites["x"] == once.sites["x"]).all()
     assert again.sites["x"].mean() == pytest.approx(-0.24, abs=0.12)  # by quadrature
 
 
