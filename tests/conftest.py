@@ -81,7 +81,7 @@ def past(draw):
 
 @pytest.fixture(scope="session")
 def proxy(past):
-    return pr.choose(past)
+    return pr.choose(past, quick=True)
 
 
 @pytest.fixture(scope="session")

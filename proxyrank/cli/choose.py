@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from proxyrank.cli.fitting import fit
 from proxyrank.cli.outputs import OutputFile, plot_option
 from proxyrank.cli.parsing import names, repeated, seed_option
 from proxyrank.cli.printing import format_option, note
@@ -63,21 +64,23 @@ def command(
       proxyrank choose archive.nc --max-metrics 3 --guardrail complaints=0.05
       proxyrank choose archive.nc --composites --largest 3 --format csv
     """
-    from proxyrank import decisions
+    from proxyrank import decisions, models
     from proxyrank.cli.proxy_output import PRINTERS
     from proxyrank.decisions.failures import periods
 
     options |= {"cost": options["cost"] or 0.0, "candidates": options["candidates"] or None}
+    posterior = fit(archive, seed=seed)
     with warnings.catch_warnings(action="ignore", category=decisions.ProxyWarning):  # printed
-        proxy = decisions.choose(archive, seed=seed, **options)
+        proxy = decisions.choose(archive, seed=seed, posterior=posterior, **options)
     results = {}
     if composites:
         results["composites"] = decisions.rank_composites(
-            archive, proxy.candidates, largest=largest, seed=seed
+            archive, proxy.candidates, largest=largest, seed=seed, posterior=posterior
         )
     steps = {}
     if archive.level == "full" and output_format != "csv":
         alike: dict[str, Any] = {"candidates": proxy.metrics, "size": proxy.size}
+        alike |= {"quick": True} if proxy.failures else {"posterior": posterior}
         held = archive.take(~proxy.fails_in(archive))
         steps["weightings"] = partial(decisions.compare_weights, held, **alike)
     if backtest:
@@ -97,6 +100,8 @@ def command(
         proxy.save(out)
         note(f"Saved the proxy to {out}" + ("." if proxy.established else ", as not established."))
     PRINTERS[output_format](proxy, results)
+    for problem in models.settings_of(posterior)["convergence"]["problems"]:
+        note(f"Warning: {problem}")
 
 
 def _those_that_run(steps: dict[str, Any], seed: int) -> dict[str, "xr.Dataset"]:

@@ -67,7 +67,7 @@ def backtest(
         incumbent: The proxy in use today. By default, each split's leader under `ols_r`.
         splits: The groups of experiments. Each is judged by what the others chose.
         forward: Judge the later experiments instead, period by period, by what earlier ones chose.
-        options: For `choose`, which is run afresh in each split: `**proxy.options` judges a
+        options: For `choose`, which is run afresh and quickly in each split: `**proxy.options` judges a
             proxy's own rule. Every launch is charged the `cost`.
 
     Returns:
@@ -99,7 +99,7 @@ def backtest(
     for choosing, held in progress_bar(plan, label="Backtesting"):
         past = archive.take(choosing)
         with warnings.catch_warnings(action="ignore", category=ProxyWarning):
-            proxy = choose(past, seed=seed, **options)
+            proxy = choose(past, seed=seed, quick=True, **options)
         unresolved += not proxy.established
         rival = incumbent or _leader(past)
         margins[:, :, held] = _margins(archive, folds, np.flatnonzero(held), proxy, rival)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from proxyrank.archive import Archive
 from proxyrank.decisions import failures as failing
@@ -15,8 +16,8 @@ from proxyrank.decisions import weights as weighting
 from proxyrank.decisions.drift import UsualMovement
 from proxyrank.decisions.effect_model import EffectModel
 from proxyrank.decisions.guardrails import Guardrails, checked
-from proxyrank.decisions.ingredients import Ingredients, gather_ingredients
 from proxyrank.decisions.matching import signs
+from proxyrank.decisions.pool import CandidatePool, Fitting, candidate_pool
 from proxyrank.decisions.prediction import distance
 from proxyrank.decisions.proxy import Proxy, ProxyWarning
 from proxyrank.decisions.readings import Readings
@@ -25,6 +26,7 @@ from proxyrank.decisions.thresholds import ShipRule
 from proxyrank.decisions.training_range import TrainingRange, TrainingTests
 from proxyrank.diagnostics.needs import CannotRun
 from proxyrank.errors import InputError, listing
+from proxyrank.models import Priors
 
 
 def choose(
@@ -38,6 +40,9 @@ def choose(
     probability: float | None = None,
     guardrails: Guardrails | None = None,
     seed: int = 0,
+    posterior: xr.DataTree | None = None,
+    priors: Priors | None = None,
+    quick: bool = False,
 ) -> Proxy:
     """The proxy whose reading in a new test best tracks that test's true north-star effect.
 
@@ -58,6 +63,8 @@ def choose(
         probability: How sure of that to be. By default the expected gain must exceed it.
         guardrails: For some metrics, the largest harm to accept. The proxy keeps them.
         seed: Fixes the posterior draws.
+        posterior: From `fit` on this archive, to use in place of a new fit.
+        priors, quick: For a new fit: its priors, and whether one short run is to serve.
     """
     ShipRule(cost, probability).check()
     if max_metrics is not None and not (max_metrics >= 1 and max_metrics % 1 == 0):
@@ -72,48 +79,49 @@ def choose(
         "probability": None if probability is None else float(probability),
         "guardrails": checked(guardrails, archive),
     }
-    proxy = _without_failures(_fitted(archive, options, seed), archive, seed)
+    fitting = Fitting(seed, posterior, priors, quick)
+    proxy = _without_failures(_fitted(archive, options, fitting), archive, fitting.for_a_part())
     for text in [proxy.caveat] if proxy.caveat else proxy_summary.failures(proxy):
         warnings.warn(text, ProxyWarning, stacklevel=2)
     return proxy
 
 
-def _fitted(archive: Archive, options: dict[str, Any], seed: int) -> Proxy:
+def _fitted(archive: Archive, options: dict[str, Any], fitting: Fitting) -> Proxy:
     nonnegative = options["nonnegative"]
-    parts = gather_ingredients(archive, options["candidates"], options["size"], nonnegative, seed)
-    parts, steps = _selected(parts, options["max_metrics"], nonnegative)
+    pool = candidate_pool(archive, options["candidates"], options["size"], nonnegative, fitting)
+    pool, steps = _selected(pool, options["max_metrics"], nonnegative)
     if not steps:
         raise CannotRun(
-            f"none of {listing(parts.metrics)} moves with {archive.north_star!r}, so no weight can "
+            f"none of {listing(pool.metrics)} moves with {archive.north_star!r}, so no weight can "
             "be positive. Allow negative weights, or declare the metrics where lower is better."
         )
-    sigma = parts.sigma.mean(0)
-    weight = weighting.best_weights(sigma, parts.omega, nonnegative=nonnegative)
-    model = EffectModel.of(parts.draws).through(parts.mixing)
-    readings = parts.readings
+    sigma = pool.sigma.mean(0)
+    weight = weighting.best_weights(sigma, pool.omega, nonnegative=nonnegative)
+    model = EffectModel.of(pool.draws).through(pool.mixing)
+    readings = pool.readings
     values = np.where(readings.seen[:, 1:], readings.effect[:, 1:], model.mean) @ weight
-    composites = set(archive.composites) & {*parts.metrics, *options["guardrails"]}
+    composites = set(archive.composites) & {*pool.metrics, *options["guardrails"]}
     proxy = Proxy(
         north_star=archive.north_star,
-        metrics=parts.metrics,
-        can_rank=parts.draws.verdict["can_rank"],
-        reason=parts.draws.verdict["reason"],
+        metrics=pool.metrics,
+        can_rank=pool.draws.verdict["can_rank"],
+        reason=pool.draws.verdict["reason"],
         **options,
         weight=weight,
         share=selection.shares(weight, sigma),
         recipes={name: _recipe(archive, name) for name in sorted(composites)},
-        quality=parts.quality(weight),
+        quality=pool.quality(weight),
         steps=steps,
         span=np.array([values.min(), values.max()]),
         failures=[],
         units=_units(archive, options["size"]),
-        north_star_error=float(parts.sd[0]),
-        standard_error=parts.sd[1:],
-        error_correlation=parts.correlation,
+        north_star_error=float(pool.sd[0]),
+        standard_error=pool.sd[1:],
+        error_correlation=pool.correlation,
         knows_errors=bool(np.isfinite(readings.correlation[:, 0, 1:]).any()),
         settings=archive.settings,
         model=model,
-        training=TrainingRange.of(readings, distance(model, readings, parts.correlation)),
+        training=TrainingRange.of(readings, distance(model, readings, pool.correlation)),
         tests=TrainingTests(np.zeros(0), {}),
         movement=None,
     )
@@ -123,31 +131,31 @@ def _fitted(archive: Archive, options: dict[str, Any], seed: int) -> Proxy:
 
 
 def _selected(
-    parts: Ingredients, most: int | None, nonnegative: bool
-) -> tuple[Ingredients, list[selection.Step]]:
+    pool: CandidatePool, most: int | None, nonnegative: bool
+) -> tuple[CandidatePool, list[selection.Step]]:
     """At most so many of the metrics, and the order in which they add most."""
-    draws, omega, count = parts.sigma, parts.omega, most or selection.MOST_STEPS
+    draws, omega, count = pool.sigma, pool.omega, most or selection.MOST_STEPS
     order = selection.forward_order(draws.mean(0), omega, count, nonnegative=nonnegative)
     steps = []
     for length, last in enumerate(order[: selection.MOST_STEPS], 1):
         matrices = (selection.among(each, order[:length]) for each in (draws, omega))
         quality = selection.best_quality(*matrices, nonnegative=nonnegative)
-        steps.append(selection.Step(parts.metrics[last], quality))
+        steps.append(selection.Step(pool.metrics[last], quality))
     if most is None or not order:
-        return parts, steps
+        return pool, steps
     kept = np.r_[0, np.add(order, 1)]
-    effect, sd, correlation = parts.readings
-    fewer = parts._replace(
-        metrics=[parts.metrics[m] for m in order],
-        mixing=parts.mixing[order],
+    effect, sd, correlation = pool.readings
+    fewer = pool._replace(
+        metrics=[pool.metrics[m] for m in order],
+        mixing=pool.mixing[order],
         readings=Readings(effect[:, kept], sd[:, kept], selection.among(correlation, order)),
-        sd=parts.sd[kept],
-        correlation=selection.among(parts.correlation, order),
+        sd=pool.sd[kept],
+        correlation=selection.among(pool.correlation, order),
     )
     return fewer, steps
 
 
-def _without_failures(proxy: Proxy, archive: Archive, seed: int) -> Proxy:
+def _without_failures(proxy: Proxy, archive: Archive, fitting: Fitting) -> Proxy:
     """Experiments where the proxy fails would also distort it where it holds."""
     masks = {group: group.covers(archive) for group in failing.groups(archive)}
     if not masks:
@@ -162,7 +170,7 @@ def _without_failures(proxy: Proxy, archive: Archive, seed: int) -> Proxy:
     while waiting:
         inside = masks[group := waiting.pop(0)] & left
         with suppress(CannotRun):
-            trial = _fitted(archive.take(left & ~inside), proxy.options, seed)
+            trial = _fitted(archive.take(left & ~inside), proxy.options, fitting)
             tried = Residuals.of(trial, read(trial))
             if trial.established and failing.fails(trial, tried, inside, test, len(masks)):
                 proxy, residuals, left = trial, tried, left & ~inside

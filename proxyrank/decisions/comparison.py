@@ -8,18 +8,25 @@ import xarray as xr
 from proxyrank.archive import Archive, Array
 from proxyrank.archive.composites import TOLERANCE
 from proxyrank.decisions import weights as weighting
-from proxyrank.decisions.ingredients import gather_ingredients
 from proxyrank.decisions.matching import signs
+from proxyrank.decisions.pool import Fitting, candidate_pool
 from proxyrank.decisions.readings import Readings, outer
 from proxyrank.diagnostics.needs import CannotRun
 
 
 def compare_weights(
-    archive: Archive, *, candidates: Sequence[str] | None = None, size: float = 1.0, seed: int = 0
+    archive: Archive,
+    *,
+    candidates: Sequence[str] | None = None,
+    size: float = 1.0,
+    seed: int = 0,
+    posterior: xr.DataTree | None = None,
+    quick: bool = False,
 ) -> xr.Dataset:
     """The weights of `choose` beside the total-covariance and LIMLK weights of Bibaut et al.
 
     Those two estimate the slopes of true effects, from the experiments that measure every metric.
+    The arguments are as for `choose`.
 
     Returns:
         The `weight` of each `metric` as measured, by `weighting`. For each of those: its `quality`
@@ -32,25 +39,25 @@ def compare_weights(
             "weighing several candidates takes the sampling covariances between them. Build the "
             "archive from unit-level rows with `summarize`."
         )
-    parts = gather_ingredients(archive, candidates, size, False, seed)
-    sigma = parts.sigma.mean(0)
+    pool = candidate_pool(archive, candidates, size, False, Fitting(seed, posterior, quick=quick))
+    sigma = pool.sigma.mean(0)
     found = {
-        "posterior": (weighting.best_weights(sigma, parts.omega), ""),
-        "nonnegative": (weighting.best_weights(sigma, parts.omega, nonnegative=True), ""),
-        **_moment_weights(parts.readings),
+        "posterior": (weighting.best_weights(sigma, pool.omega), ""),
+        "nonnegative": (weighting.best_weights(sigma, pool.omega, nonnegative=True), ""),
+        **_moment_weights(pool.readings),
     }
     weight = np.array([weight for weight, _ in found.values()])
-    quality = np.array([parts.quality(row if row.any() else np.nan * row) for row in weight])
+    quality = np.array([pool.quality(row if row.any() else np.nan * row) for row in weight])
     columns = {
-        "weight": (("weighting", "metric"), weight * signs(archive.settings, parts.metrics)),
+        "weight": (("weighting", "metric"), weight * signs(archive.settings, pool.metrics)),
         **{
             name: ("weighting", quality[:, i])
             for i, name in enumerate(("quality", "lower", "upper"))
         },
         "remark": ("weighting", [remark for _, remark in found.values()]),
     }
-    coords = {"weighting": list(found), "metric": parts.metrics}
-    return xr.Dataset(columns, coords, {"can_rank": parts.draws.verdict["can_rank"]})
+    coords = {"weighting": list(found), "metric": pool.metrics}
+    return xr.Dataset(columns, coords, {"can_rank": pool.draws.verdict["can_rank"]})
 
 
 def _moment_weights(readings: Readings) -> dict[str, tuple[Array, str]]:

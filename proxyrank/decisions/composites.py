@@ -9,6 +9,7 @@ import pandas as pd
 
 from proxyrank.archive import Archive
 from proxyrank.archive.base_metrics import can_be_modelled, reduce_to_base
+from proxyrank.decisions.matching import signs
 from proxyrank.diagnostics.needs import CannotRun
 from proxyrank.errors import InputError
 from proxyrank.io.naming import find_name
@@ -73,4 +74,13 @@ def subset_means(
         row[list(parts)] = 1 / len(parts)
     if scale == "standardized":
         weights /= np.sqrt(archive.data["variance"].to_pandas()[names].mean().fillna(1).values)
-    return pd.DataFrame(weights, [" + ".join(names[m] for m in parts) for parts in members], names)
+    # The weights apply to an archive's effects. A composite's name shows their signs as measured.
+    terms = [
+        f"{'-' if sign < 0 else '+'} {name}"
+        for name, sign in zip(names, signs(archive.settings, names), strict=True)
+    ]
+    labels = [
+        " ".join(terms[m] for m in parts).removeprefix("+ ") if len(parts) > 1 else names[parts[0]]
+        for parts in members
+    ]
+    return pd.DataFrame(weights, labels, names)

@@ -87,7 +87,7 @@ def test_forward_in_time_only_earlier_experiments_choose(draw, monkeypatch):
 
 
 def test_the_fixed_rule_is_judged_with_the_proxys_own_options(past):
-    proxy = pr.choose(past, cost=0.2, max_metrics=1, guardrails={"clicks": 2})
+    proxy = pr.choose(past, cost=0.2, max_metrics=1, guardrails={"clicks": 2}, quick=True)
     found = decisions.backtest(past, splits=2, **proxy.options).sel(rule=FIXED_RULE)
     x, sd = past.estimates.effect, np.sqrt(past.estimates.variance / 0.8)
     by_hand = (x[:, 1] * proxy.weight > proxy.threshold().value) & (x - 1.645 * sd > -2)[:, 3]

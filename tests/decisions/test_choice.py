@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -32,35 +34,47 @@ def test_limlk_follows_its_formula():
 
 def test_bibaut_weights_recover_the_slopes_of_their_design():
     archive = sim.draw(sim.bibaut_world(20_000), 2000, seed=100, folds=0).archive
-    found = decisions.compare_weights(archive)["weight"].sel(
+    found = decisions.compare_weights(archive, quick=True)["weight"].sel(
         weighting=["total_covariance", "limlk"]
     )
     np.testing.assert_allclose(found, [[-0.4, 0.04]] * 2, atol=0.04)
 
 
 def test_bibaut_weights_say_why_they_are_undefined(past):
-    found = decisions.compare_weights(past.take(range(4))).sel(weighting="limlk")
+    found = decisions.compare_weights(past.take(range(4)), quick=True).sel(weighting="limlk")
     assert found["weight"].isnull().all()
     assert "too few experiments" in found["remark"].item()
 
 
 @pytest.mark.parametrize("size", [0.1, 1, 10])
 def test_the_weights_are_near_the_true_best_for_the_size(past, draw, size):
-    proxy, omega = pr.choose(past, size=size), draw.omega / size
+    proxy, omega = pr.choose(past, size=size, quick=True), draw.omega / size
     best = np.linalg.solve((draw.sigma + omega)[1:, 1:], draw.sigma[0, 1:])
     np.testing.assert_allclose(proxy.weights, best, atol=0.08)
     assert proxy.quality[0] == pytest.approx(np.sqrt(best @ draw.sigma[0, 1:]), abs=0.12)
 
 
+def test_a_given_posterior_is_the_one_that_is_used(draw, past, monkeypatch):
+    archive = draw(200, 3)[0]
+    with warnings.catch_warnings(action="ignore", category=pr.models.ConvergenceWarning):
+        posterior = pr.fit(archive, draws=100, rounds=1)
+    monkeypatch.setattr("proxyrank.models.gibbs.running.run", None)  # so that no fit can run
+    proxy = pr.choose(archive, posterior=posterior, candidates=["orders"], size=1e12)
+    rho = posterior["posterior"]["rho"].sel(candidate="orders")
+    assert proxy.quality[0] == pytest.approx(rho.mean())
+    with pytest.raises(pr.InputError, match="another archive"):
+        pr.choose(past, posterior=posterior)
+
+
 def test_with_pairs_it_takes_the_true_proxy_and_not_the_one_that_shares_noise(draw):
     archive = draw(600, 0, level="pairs")[0]
-    assert pr.choose(archive).metrics == ["orders"]
+    assert pr.choose(archive, quick=True).metrics == ["orders"]
     assert pr.score(archive, "ols_r").idxmax() == "clicks"
 
 
 def test_an_archive_that_cannot_rank_gives_no_decision(unrelated, draw):
     with pytest.warns(decisions.ProxyWarning, match="not established"):
-        proxy = pr.choose(unrelated)
+        proxy = pr.choose(unrelated, quick=True)
     with pytest.warns(decisions.ProxyWarning, match="not established"):
         assert set(proxy.predict(draw(3, 9)[0])["decision"].values) == {"cannot tell"}
     assert proxy.threshold().value is None
@@ -70,17 +84,17 @@ def test_an_archive_that_cannot_rank_gives_no_decision(unrelated, draw):
 
 def test_a_useless_candidate_is_not_established_by_the_others(past):
     with pytest.warns(decisions.ProxyWarning, match="its own readings"):
-        assert not pr.choose(past, candidates=["clicks"]).established
+        assert not pr.choose(past, candidates=["clicks"], quick=True).established
 
 
 def test_a_composite_is_rebuilt_for_new_data(past, draw):
     recipe = pd.DataFrame({"orders": [2.0], "visits": [1.0]}, ["index"])
     archive, new = past.with_composites(recipe), draw(3, 6)[0]
-    proxy = pr.choose(archive, candidates=["index"])
+    proxy = pr.choose(archive, candidates=["index"], quick=True)
     index = new.estimates.effect[:, 1:3] @ [2, 1]
     np.testing.assert_allclose(proxy.predict(new)["composite"], proxy.weight * index)
     with pytest.raises(pr.InputError, match="weighted sum of the others"):
-        pr.choose(archive, candidates=["index", "orders", "visits"])
+        pr.choose(archive, candidates=["index", "orders", "visits"], quick=True)
 
 
 @pytest.mark.parametrize(

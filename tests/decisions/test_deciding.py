@@ -33,7 +33,7 @@ def test_a_guardrail_follows_its_metrics_direction(proxy, draw, tmp_path):
     declared = new_tests(lower_is_better=["clicks"], **effects)
     assert decided(proxy, declared, guardrails={"clicks": 1}) == ["ship", "blocked"]
     past = draw(600, 0, settings={"lower_is_better": ["clicks"]})[0]
-    pr.choose(past, guardrails={"clicks": 1}).save(tmp_path / "proxy.json")
+    pr.choose(past, guardrails={"clicks": 1}, quick=True).save(tmp_path / "proxy.json")
     stored = Proxy.load(tmp_path / "proxy.json")
     assert decided(stored, new_tests(**effects)) == decided(stored, declared) == ["ship", "blocked"]
     assert decided(stored, declared, guardrails={"clicks": 3}) == ["ship", "ship"]
@@ -71,7 +71,7 @@ def test_the_composites_standard_error_is_its_spread_over_repeats(proxy, draw):
 def test_nonnegative_weights_bind_the_predictions(draw):
     sigma = np.array([[1, 1.4, 0, 0], [1.4, 4, 2.6, 0], [0, 2.6, 4, 0], [0, 0, 0, 4]])
     past = draw(600, 0, sigma)[0]
-    free, bound = pr.choose(past), pr.choose(past, nonnegative=True)
+    free, bound = pr.choose(past, quick=True), pr.choose(past, nonnegative=True, quick=True)
     new = new_tests(orders=[1, 1, 2, -1], visits=[0, 4, np.nan, -4], clicks=[0, 0, np.nan, 0])
     assert decided(free, new) == ["ship", "hold", "ship", "ship"]
     assert decided(bound, new) == ["ship", "ship", "ship", "hold"]

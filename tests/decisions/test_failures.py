@@ -21,7 +21,7 @@ def reversing(rows):
 def test_nothing_ships_in_an_area_where_the_proxy_fails(draw, tmp_path):
     past = draw(800, 0, change=reversing(TEAMS == "offers"), **LABELS)[0]
     with pytest.warns(pr.decisions.ProxyWarning, match="fails where team is 'offers'"):
-        pr.choose(past).save(tmp_path / "proxy.json")
+        pr.choose(past, quick=True).save(tmp_path / "proxy.json")
     proxy = Proxy.load(tmp_path / "proxy.json")
     (failure,) = proxy.failures
     assert (failure.attribute, failure.value, failure.tests) == ("team", "offers", 200)
@@ -41,28 +41,28 @@ def test_an_area_whose_launches_all_lose_fails(draw):
     def costly(true):
         true[TEAMS == "email", 0] -= 1.5
 
-    assert [f.value for f in pr.choose(draw(800, 0, change=costly, **LABELS)[0]).failures] == [
-        "email"
-    ]
+    assert [
+        f.value for f in pr.choose(draw(800, 0, change=costly, **LABELS)[0], quick=True).failures
+    ] == ["email"]
 
 
 def test_an_area_where_the_main_metric_works_backwards_fails(draw):
     def change(true):
         true[TEAMS == "cart", 1] *= -1
 
-    assert [f.value for f in pr.choose(draw(800, 0, change=change, **LABELS)[0]).failures] == [
-        "cart"
-    ]
+    assert [
+        f.value for f in pr.choose(draw(800, 0, change=change, **LABELS)[0], quick=True).failures
+    ] == ["cart"]
 
 
 def test_a_period_that_has_ended_is_left_out(draw):
-    proxy = pr.choose(draw(800, 0, change=reversing(slice(200)), **LABELS)[0])
+    proxy = pr.choose(draw(800, 0, change=reversing(slice(200)), **LABELS)[0], quick=True)
     assert [(f.since, f.before) for f in proxy.failures] == [(None, str(DAYS[200]))]
     assert "ship" in proxy.predict(draw(10, 1)[0])["decision"]
 
 
 def test_a_proxy_that_has_stopped_working_decides_nothing(draw):
-    proxy = pr.choose(draw(800, 0, change=reversing(slice(600, None)), **LABELS)[0])
+    proxy = pr.choose(draw(800, 0, change=reversing(slice(600, None)), **LABELS)[0], quick=True)
     assert not proxy.established and f"--since {DAYS[600]}" in proxy.caveat
 
 
@@ -71,4 +71,6 @@ def test_a_noisier_or_stronger_area_is_no_failure(draw):
         true[TEAMS == "email"] *= 2
         true[TEAMS == "cart"] *= 0.3
 
-    assert not any(pr.choose(draw(800, s, change=change, **LABELS)[0]).failures for s in range(2))
+    assert not any(
+        pr.choose(draw(800, s, change=change, **LABELS)[0], quick=True).failures for s in range(2)
+    )

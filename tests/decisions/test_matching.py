@@ -23,7 +23,7 @@ def turned(draw):
 
 @pytest.fixture(scope="module")
 def turned_proxy(turned):
-    return pr.choose(turned)
+    return pr.choose(turned, quick=True)
 
 
 def table(effects, **reading):
@@ -42,7 +42,7 @@ def test_weights_apply_to_the_metrics_as_measured(turned, turned_proxy, proxy, t
     turned_proxy.save(path := tmp_path / "proxy.json")
     assert json.loads(path.read_text())["weights"] == turned_proxy.weights.to_dict()
     assert decisions.Proxy.load(path).weights.equals(turned_proxy.weights)
-    assert (decisions.compare_weights(turned)["weight"].sel(metric="orders") < 0).all()
+    assert (decisions.compare_weights(turned, quick=True)["weight"].sel(metric="orders") < 0).all()
 
 
 @pytest.mark.parametrize("declared", [["orders"], ["visits"], ["orders", "clicks"]])
@@ -59,7 +59,7 @@ def test_arrays_must_say_which_way_up_they_are(turned_proxy, draw):
 
 
 def test_a_north_star_where_lower_is_better_is_predicted_as_measured(proxy, draw):
-    falling = pr.choose(draw(600, 0, settings={"lower_is_better": ["profit"]})[0])
+    falling = pr.choose(draw(600, 0, settings={"lower_is_better": ["profit"]})[0], quick=True)
     ours, usual = (each.predict(table({"orders": 3})) for each in (falling, proxy))
     assert ours["upper"] == pytest.approx(-usual["lower"]) and ours["p_positive"] < 0.1
     assert ours["decision"] == "ship" and "fall in the north star" in ours.attrs["rule"]
@@ -67,11 +67,18 @@ def test_a_north_star_where_lower_is_better_is_predicted_as_measured(proxy, draw
 
 def test_a_composite_of_the_archive_is_written_out_as_measured(turned, draw):
     recipe = pd.DataFrame({"orders": [2.0], "visits": [1.0]}, ["index"])
-    proxy = pr.choose(turned.with_composites(recipe), candidates=["index"])
+    proxy = pr.choose(turned.with_composites(recipe), candidates=["index"], quick=True)
     assert (proxy.formula / proxy.weight).to_dict() == pytest.approx({"orders": -2, "visits": 1})
     new = draw(3, 1, settings={"lower_is_better": []})[0]
     by_hand = new.effect.to_pandas()[proxy.formula.index] @ proxy.formula
     np.testing.assert_allclose(proxy.predict(new)["composite"], by_hand)
+
+
+def test_an_equal_weight_composite_is_named_as_measured(turned):
+    names = decisions.equal_weight_composites(
+        turned, ["visits", "orders", "clicks"], largest=2
+    ).index
+    assert names.tolist() == ["visits - orders", "visits + clicks", "- orders + clicks"]
 
 
 def test_names_match_whatever_their_case(turned_proxy, tmp_path):

@@ -94,7 +94,7 @@ def test_the_experiments_that_chose_the_proxy_do_not_count(proxy, past, draw):
 def test_they_are_known_after_rounding_and_count_once_they_have_matured(past):
     effect = past.data["effect"].copy()
     effect[500:, 0] = np.nan
-    proxy = pr.choose(replace(past, data=past.data.assign(effect=effect)))
+    proxy = pr.choose(replace(past, data=past.data.assign(effect=effect)), quick=True)
     rounded = replace(past, data=past.data.assign(effect=past.data["effect"].round(2)))
     for later in (past, rounded):
         assert proxy.check(later)["experiment"].values.tolist() == past.experiments[500:]

@@ -16,7 +16,7 @@ def sized(draw):
     """For tests of 1,000 units, from past tests so large that they leave little doubt."""
     counts = dict.fromkeys(["treatment_units", "control_units"], np.full(2000, 50_000))
     past = draw(2000, 0, 100 * draw.sigma, unit=np.full(4, 0.1), attributes=counts)[0]
-    return pr.choose(past, size=0.01)
+    return pr.choose(past, size=0.01, quick=True)
 
 
 def detected(proxy, draw, gain, units):
@@ -41,7 +41,7 @@ def test_simulated_tests_reach_the_stated_power(sized, draw, gain, power):
 
 
 def test_from_noisy_archives_the_stated_power_is_reached_on_average(draw):
-    proxies = [pr.choose(draw(1000, seed)[0]) for seed in range(6)]
+    proxies = [pr.choose(draw(1000, seed)[0], quick=True) for seed in range(6)]
     needs = [proxy.power(1.2, median_units=1000)["units"].values[0] for proxy in proxies]
     reached = [detected(p, draw, 1.2, units)[0] for p, units in zip(proxies, needs, strict=True)]
     assert np.mean(reached) == pytest.approx(0.8, abs=0.03)
@@ -60,7 +60,9 @@ def test_an_imperfect_proxy_has_a_ceiling(sized, draw):
 
 
 def test_the_size_that_the_proxy_was_chosen_for_changes_no_need(past):
-    small, large = (pr.choose(past, candidates=["orders"], size=s).power(1.5) for s in (0.5, 4))
+    small, large = (
+        pr.choose(past, candidates=["orders"], size=s, quick=True).power(1.5) for s in (0.5, 4)
+    )
     np.testing.assert_allclose(small["size"], large["size"])
 
 

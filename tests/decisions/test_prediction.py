@@ -81,7 +81,7 @@ def test_a_model_of_fewer_metrics_is_the_marginal_one(draw):
 @pytest.mark.parametrize("reading", [False, True])
 def test_intervals_cover_and_predictions_are_to_scale(draw, level, reading):
     new, truth = draw(1000, 3, level=level)
-    found = pr.choose(draw(600, 2, level=level)[0]).predict(new, use_north_star=reading)
+    found = pr.choose(draw(600, 2, level=level)[0], quick=True).predict(new, use_north_star=reading)
     assert 0.8 < np.mean((found["lower"] < truth) & (truth < found["upper"])) < 0.97
     assert 0.75 < np.polyfit(found["mean"], truth, 1)[0] < 1.3
     assert np.mean((found["mean"] - truth) ** 2) < 0.65 * np.var(truth)
@@ -107,7 +107,9 @@ def test_an_early_reading_is_used_only_on_request(proxy, draw):
 
 @pytest.mark.parametrize("nonnegative", [False, True])
 def test_the_measured_north_star_follows_its_predictive_distribution(past, draw, nonnegative):
-    proxy = replace(pr.choose(past, nonnegative=nonnegative), model=known_model(draw.sigma, df=200))
+    proxy = replace(
+        pr.choose(past, nonnegative=nonnegative, quick=True), model=known_model(draw.sigma, df=200)
+    )
     new = one([0.3, 2, -1, 3], draw.omega)
     found = proxy.north_star_reading(proxy.read(new, north_star=True))
     mixing = linalg.block_diag(1, proxy.weight if nonnegative else np.eye(3))
@@ -119,7 +121,7 @@ def test_the_measured_north_star_follows_its_predictive_distribution(past, draw,
 
 
 def test_an_unknown_covariance_is_not_taken_as_zero(draw):
-    proxy = pr.choose(draw(300, 2, level="variances")[0])
+    proxy = pr.choose(draw(300, 2, level="variances")[0], quick=True)
     names = {"metrics": ["profit", "orders"], "north_star": "profit", "variance": [[1, 9]]}
     unknown = proxy.predict(pr.Archive.from_arrays([[0, 9]], **names), use_north_star=True)
     zero = proxy.predict(pr.Archive.from_arrays([[0, 9]], [[1, 0]], **names), use_north_star=True)
@@ -131,7 +133,7 @@ def test_a_prediction_ignores_the_other_experiments_and_the_units(proxy, draw):
     new, unit = draw(20, 4)[0], np.array([1e-7, 1e5, 1, 1e-3])
     found = proxy.predict(new)
     xr.testing.assert_allclose(proxy.predict(new.take([7])), found.isel(experiment=[7]))
-    rescaled = pr.choose(draw(600, 0, unit=unit)[0]).predict(draw(20, 4, unit=unit)[0])
+    rescaled = pr.choose(draw(600, 0, unit=unit)[0], quick=True).predict(draw(20, 4, unit=unit)[0])
     np.testing.assert_allclose(rescaled["upper"] / 1e-7, found["upper"], atol=0.03)
 
 

@@ -48,7 +48,7 @@ def test_a_damaged_file_is_refused(proxy, tmp_path, change, message):
 
 def test_a_saved_proxy_keeps_its_ship_rule(past, proxy, draw, tmp_path):
     new, rule = draw(100, 5)[0], {"cost": 0.3, "probability": 0.7}
-    pr.choose(past, **rule).save(path := tmp_path / "proxy.json")
+    pr.choose(past, **rule, quick=True).save(path := tmp_path / "proxy.json")
     loaded = Proxy.load(path)
     assert loaded.threshold() == proxy.threshold(**rule) != proxy.threshold()
     with warnings.catch_warnings(action="ignore"):  # some of so many lie outside the archive

@@ -81,7 +81,7 @@ def summarize(design):
 
 @pytest.fixture(scope="module", params=DESIGNS)
 def proxy(request):
-    chosen = pr.choose(summarize(request.param))
+    chosen = pr.choose(summarize(request.param), quick=True)
     return dataclasses.replace(chosen, weight=np.arange(1.0, 1 + len(chosen.metrics)))
 
 

@@ -15,10 +15,36 @@ from proxyrank.decisions.readings import Readings, outer
 from proxyrank.diagnostics.needs import CannotRun
 from proxyrank.errors import InputError, listing, need_seed
 from proxyrank.io.naming import find_name
-from proxyrank.models import TrueEffects, true_effects, true_effects_of
+from proxyrank.models import Priors, TrueEffects, fit, priors_of, true_effects, true_effects_of
 
 
-class Ingredients(NamedTuple):
+class Fitting(NamedTuple):
+    """Where the draws come from: a given posterior, a short run if `quick`, or else a full fit."""
+
+    seed: int = 0
+    posterior: xr.DataTree | None = None
+    priors: Priors | None = None
+    quick: bool = False
+
+    def draws(self, archive: Archive) -> TrueEffects:
+        if self.posterior is None and self.quick:
+            return self.short_run(archive)
+        posterior = self.posterior
+        if posterior is None:
+            posterior = fit(archive, seed=self.seed, priors=self.priors)
+        return true_effects_of(archive, posterior, self.seed)
+
+    def short_run(self, archive: Archive, candidates: list[int] | None = None) -> TrueEffects:
+        priors = self.for_a_part().priors
+        return true_effects(archive.estimates, seed=self.seed, priors=priors, candidates=candidates)
+
+    def for_a_part(self) -> "Fitting":
+        """Short runs under the same priors, for some of the experiments."""
+        priors = self.priors if self.posterior is None else priors_of(self.posterior)
+        return Fitting(self.seed, None, priors, quick=True)
+
+
+class CandidatePool(NamedTuple):
     """The metrics that a proxy is made of. In the matrices, the north star comes first."""
 
     metrics: list[str]
@@ -45,37 +71,30 @@ class Ingredients(NamedTuple):
         return np.r_[draws.mean(), np.quantile(draws, [0.05, 0.95])]
 
 
-def gather_ingredients(
+def candidate_pool(
     archive: Archive,
     candidates: Sequence[str] | None,
     size: float,
     nonnegative: bool,
-    seed: int,
-    posterior: xr.DataTree | None = None,
-    *,
-    quick: bool = False,
-) -> Ingredients:
-    """From the `posterior`, or a new fit. If `quick`, a short run serves, as for a resample."""
+    fitting: Fitting,
+) -> CandidatePool:
+    """The base metrics, or the `candidates`; without their covariances, the best one alone."""
     if not 0 < size < np.inf:
         raise InputError(f"the size is {size:g}. Give a positive multiple of the median test's.")
-    need_seed(seed)
+    need_seed(fitting.seed)
     archive.check_rankable()
     if not can_be_modelled(archive.estimates):
         raise CannotRun(
             f"no candidate was measured beside {archive.north_star!r} in {MIN_EXPERIMENTS} "
             "experiments. Add experiments."
         )
-    if quick:
-        draws = true_effects(archive.estimates, seed=seed)
-    else:
-        draws = true_effects_of(archive, posterior, seed)
+    names = None if candidates is None else _named(candidates, archive)
+    draws = fitting.draws(archive)
     mixing = pd.DataFrame(draws.weights, archive.candidates)
-    if candidates is not None:
-        names = _named(candidates, archive)
+    if names:
         if mixing.loc[names].isna().any(axis=None):  # a wide archive's draws cover only its best
             places = [archive.candidates.index(name) for name in names]
-            own = true_effects(archive.estimates, seed=seed, candidates=places)
-            draws = own._replace(verdict=draws.verdict)
+            draws = fitting.short_run(archive, places)._replace(verdict=draws.verdict)
         mixing = pd.DataFrame(draws.weights, archive.candidates).loc[names]
     elif archive.level == "full":
         mixing = mixing.iloc[draws.metrics[1:] - 1]
@@ -87,7 +106,7 @@ def gather_ingredients(
         mixing = mixing.iloc[[_best_single(draws, mixing.values, variance / size, nonnegative)]]
     readings = Readings.of(archive, [archive.north_star, *mixing.index])
     sd = np.sqrt(np.nanmedian(readings.sd**2, 0) / size)
-    return Ingredients(
+    return CandidatePool(
         mixing.index.tolist(), draws, mixing.values, readings, sd, readings.usual_correlation()
     )
 
