@@ -43,7 +43,7 @@ def errors(effect, covariance, truth):
     build = partial(pr.Archive.from_arrays, effect, metrics=names, north_star=names[0])
     variance = np.diagonal(covariance, axis1=1, axis2=2)
     full, pairs = build(covariance), build(covariance[:, 0], variance=variance)
-    scores = dict(pr.score(pairs, pr.scoring.CLASSICAL).to_pandas().iterrows())
+    scores = dict(pr.score(pairs, pr.ranking.CLASSICAL).to_pandas().iterrows())
     scores["full"], scores["pairs"] = pr.score(full, "bayes"), pr.score(pairs, "bayes")
     scores["variances"] = pr.score(build(variance=variance), "bayes")
     if args.bivariate:
@@ -57,7 +57,7 @@ every = draws()
 for world in progress_bar(args.worlds or list(every), label="Worlds"):
     seeds = range(args.first_seed, args.first_seed + args.archives)
     error = pd.DataFrame(errors(*every[world](seed)) for seed in seeds).mean()
-    classical = error[list(pr.scoring.CLASSICAL)]
+    classical = error[list(pr.ranking.CLASSICAL)]
     ratios = error.drop(classical.index) / classical.min()
     rows[world] = {"ols_r": error["ols_r"], "best": classical.idxmin(), "its": classical.min()}
     rows[world] |= ratios.to_dict()

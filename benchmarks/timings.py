@@ -106,7 +106,7 @@ FEATURES = {
         "[metafor](simulation.md#measured)",
     ),
     "variance": Feature(
-        "pr.diagnostics.variance.decompose('runs.csv', items='fresh')",
+        "pr.variance.decompose('runs.csv', items='fresh')",
         "variance runs.csv --items fresh",
         " ".join(INPUTS.keys() - {"small", "typical"}),
     ),

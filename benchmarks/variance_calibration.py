@@ -10,7 +10,7 @@ import time
 import numpy as np
 import pandas as pd
 
-from proxyrank.diagnostics import variance
+from proxyrank import variance
 from proxyrank.progress import progress_bar
 
 DIFFICULTY = 0.3  # an item's chance of success lies within this of its cell's

@@ -11,11 +11,11 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
 import proxyrank as pr
-from proxyrank.diagnostics import variance
-from proxyrank.diagnostics.floor import resolution
+from proxyrank import variance
 from proxyrank.ranking.losses import pair_accuracy
 from proxyrank.report.plots.saving import save
 from proxyrank.report.plots.variance import components_against_floors
+from proxyrank.variance.floor import resolution
 
 EXPERIMENTS = 60
 # The smallest variances of interest: standard deviations of 3 points of accuracy, and of 1.

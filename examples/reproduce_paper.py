@@ -17,10 +17,9 @@ from threadpoolctl import threadpool_limits
 
 from proxyrank import sim
 from proxyrank.estimators.descriptive import effective_size, reliability
-from proxyrank.ranking import spearman
+from proxyrank.ranking import score_estimates, spearman
 from proxyrank.report.plots import simulation as plots
 from proxyrank.report.plots.saving import save
-from proxyrank.scoring import score_estimates
 from proxyrank.sim.covariances import Loadings
 
 SIZE, RELIABILITY, NOISE = 262, 0.104, 12.6745

@@ -5,6 +5,7 @@ from . import ranking as ranking
 from . import report as report
 from . import scoring as scoring
 from . import sim as sim
+from . import variance as variance
 from .archive import Archive as Archive
 from .decisions import choose as choose
 from .diagnostics import diagnose as diagnose
@@ -13,6 +14,6 @@ from .io import borrow_correlation as borrow_correlation
 from .io import read_archive as read_archive
 from .io import summarize as summarize
 from .models import fit as fit
-from .scoring import rank as rank
-from .scoring import score as score
-from .scoring import sweep as sweep
+from .ranking import rank as rank
+from .ranking import score as score
+from .ranking import sweep as sweep

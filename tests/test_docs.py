@@ -15,7 +15,7 @@ import proxyrank as pr
 from proxyrank import estimators
 from proxyrank.cli import main
 from proxyrank.estimators import least_squares
-from proxyrank.scoring import ESTIMATORS, Estimator
+from proxyrank.ranking import ESTIMATORS, Estimator
 
 ROOT = Path(__file__).parents[1]
 

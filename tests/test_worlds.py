@@ -8,7 +8,7 @@ import pytest
 import proxyrank as pr
 from proxyrank import sim
 from proxyrank.estimators.descriptive import effective_size
-from proxyrank.scoring import CLASSICAL, score_estimates
+from proxyrank.ranking import CLASSICAL, score_estimates
 
 NOISE = 12.6745
 

@@ -28,8 +28,8 @@ def command(top: int, report: str | None, save: str | None, **fitting: Any) -> N
 
     from proxyrank import sim
     from proxyrank.cli.ranking_output import note_caveats, print_table
+    from proxyrank.ranking import CLASSICAL, POSTERIOR, rank, score
     from proxyrank.report import tables
-    from proxyrank.scoring import CLASSICAL, POSTERIOR, rank, score
 
     archive, truth, _ = sim.draw(sim.paper_world(), seed=fitting["seed"])
     print_paragraph(

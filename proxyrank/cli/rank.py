@@ -49,9 +49,9 @@ def command(
     """
     from proxyrank import models
     from proxyrank.cli.ranking_output import PRINTERS, note_caveats
+    from proxyrank.ranking import ESTIMATORS, POSTERIOR, rank, score
+    from proxyrank.ranking.ranked import rank_scored
     from proxyrank.report import wording
-    from proxyrank.scoring import ESTIMATORS, POSTERIOR, rank, score
-    from proxyrank.scoring.ranks import rank_scored
 
     others = [name for name in dict.fromkeys(estimators) if name != POSTERIOR]
     beside = score(archive, others) if others else None

@@ -93,7 +93,7 @@ def command(
     from proxyrank import sim
     from proxyrank.cli import study_output
     from proxyrank.cli.workers import executor
-    from proxyrank.scoring import BASELINE, ESTIMATORS
+    from proxyrank.ranking import BASELINE, ESTIMATORS
 
     worlds = _worlds(archive, preset, arms)
     audits = {arm: sim.audit(archive, w) for arm, w in worlds.items()} if archive else {}

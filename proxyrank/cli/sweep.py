@@ -35,7 +35,7 @@ def command(
       proxyrank sweep effects.csv --north-star profit
       proxyrank sweep effects.csv --north-star profit --correlations 0,0.4,0.8
     """
-    from proxyrank.scoring.sweep import CORRELATIONS, sweep
+    from proxyrank.ranking.sweeps import CORRELATIONS, sweep
 
     swept = sweep(archive, estimator, correlations or CORRELATIONS)
     table = swept["score"].T.to_pandas().rename(columns="r = {:g}".format)

@@ -11,7 +11,7 @@ from proxyrank.cli.printing import format_option, note, print_frame, print_json
 if TYPE_CHECKING:
     import xarray as xr
 
-    from proxyrank.diagnostics.variance import Design
+    from proxyrank.variance import Design
 
 FIELDS = ["estimate", "floor", "resolved", "at_most", "before_subtraction"]
 
@@ -67,7 +67,7 @@ def command(
       proxyrank variance --target construction=0.001 --cell-items 200 --format csv
       proxyrank variance runs.csv --confirm design.json
     """
-    from proxyrank.diagnostics import variance
+    from proxyrank import variance
 
     if not file and (not targets or plot or confirm or items == "shared"):
         raise click.UsageError("Give a FILE of runs. Only a --target for fresh items needs none.")
@@ -103,7 +103,7 @@ def command(
 
 
 def _print_components(result: "xr.Dataset", output_format: str) -> None:
-    from proxyrank.diagnostics.floor import resolution
+    from proxyrank.variance.floor import resolution
 
     table = result[FIELDS].to_dataframe()
     table["verdict"] = list(map(resolution, table["estimate"], table["floor"]))

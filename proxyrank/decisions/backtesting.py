@@ -27,7 +27,7 @@ from proxyrank.errors import need_count, need_seed
 from proxyrank.estimators import CRITICAL_Z
 from proxyrank.io.naming import find_name
 from proxyrank.progress import progress_bar
-from proxyrank.scoring import BASELINE, score_estimates
+from proxyrank.ranking import BASELINE, score_estimates
 
 FIXED_RULE = "composite above threshold"
 PROXY_RULES = ["prediction", "prediction with north star", FIXED_RULE]

@@ -13,7 +13,7 @@ from proxyrank.decisions.matching import signs
 from proxyrank.diagnostics.needs import CannotRun
 from proxyrank.errors import InputError
 from proxyrank.io.naming import find_name
-from proxyrank.scoring.scores import Scale
+from proxyrank.ranking.scores import Scale
 
 MOST_COMPOSITES = 100_000
 

@@ -16,7 +16,7 @@ from proxyrank.estimators import CRITICAL_Z
 from proxyrank.estimators.blocks import MEMORY_CELLS, blocks
 from proxyrank.progress import progress_bar
 from proxyrank.ranking import ranks
-from proxyrank.scoring.scores import Scale
+from proxyrank.ranking.scores import Scale
 
 # Stability is a share, which takes fewer resamples than the ends of an interval do.
 LEAST_RESAMPLES = 10

@@ -11,8 +11,7 @@ from proxyrank.diagnostics.cross_half import SCALES, agreement
 from proxyrank.diagnostics.halves import real_halves
 from proxyrank.diagnostics.needs import MIN_CANDIDATES, need_candidates, need_measured_covariances
 from proxyrank.errors import need_count, need_seed
-from proxyrank.ranking import spearman
-from proxyrank.scoring import score_estimates
+from proxyrank.ranking import score_estimates, spearman
 
 
 def truths(archive: Archive) -> xr.Dataset:

@@ -13,7 +13,6 @@ import xarray as xr
 
 from proxyrank.archive import Archive, Array, Pairs
 from proxyrank.diagnostics import resampling, strata
-from proxyrank.diagnostics.floor import MIN_DRAWS, in_batches, resolution_floor
 from proxyrank.diagnostics.halves import Halves, Noise, real_halves
 from proxyrank.diagnostics.needs import (
     MIN_CANDIDATES,
@@ -25,6 +24,7 @@ from proxyrank.diagnostics.needs import (
 from proxyrank.diagnostics.resampling import Resampled
 from proxyrank.errors import need_count, need_seed
 from proxyrank.ranking import spearman
+from proxyrank.variance.floor import MIN_DRAWS, in_batches, resolution_floor
 
 SCALES = ["correlation", "covariance"]
 NEAR_ZERO = 0.3

@@ -9,8 +9,7 @@ from proxyrank.diagnostics.concentration import leverage
 from proxyrank.diagnostics.needs import CannotRun, need_candidates
 from proxyrank.estimators import descriptive
 from proxyrank.progress import progress_bar
-from proxyrank.ranking import spearman, top_share
-from proxyrank.scoring import CLASSICAL, score_estimates
+from proxyrank.ranking import CLASSICAL, score_estimates, spearman, top_share
 
 # Unless all are asked for: how many deletions to try, and how many of them with the slow fits.
 DELETIONS, ITERATIVE_DELETIONS = 300, 32

@@ -11,12 +11,12 @@ from proxyrank.diagnostics import alignment, concentration, cross_half, holdout,
 from proxyrank.diagnostics.advice import advise
 from proxyrank.diagnostics.deletions import influence
 from proxyrank.diagnostics.findings import findings
-from proxyrank.diagnostics.floor import MIN_DRAWS
 from proxyrank.diagnostics.needs import CannotRun, has_covariances
 from proxyrank.diagnostics.rewards import zero_effects
 from proxyrank.diagnostics.simulated import simulated_gaps
 from proxyrank.errors import need_count, need_seed
 from proxyrank.progress import progress_bar
+from proxyrank.variance.floor import MIN_DRAWS
 
 # How a sentence names each check that an archive may be unable to support.
 OPTIONAL = {

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 
-from proxyrank.diagnostics.floor import resolution
-from proxyrank.scoring import BASELINE
+from proxyrank.ranking import BASELINE
+from proxyrank.variance.floor import resolution
 
 
 def findings(checks: Mapping[str, xr.Dataset]) -> list[str]:

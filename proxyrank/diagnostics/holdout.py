@@ -20,8 +20,7 @@ from proxyrank.diagnostics.needs import (
 from proxyrank.diagnostics.rewards import READINGS, Ships
 from proxyrank.errors import InputError, need_count, need_seed
 from proxyrank.progress import progress_bar
-from proxyrank.ranking import spearman
-from proxyrank.scoring import BASELINE, ESTIMATORS, score_estimates
+from proxyrank.ranking import BASELINE, ESTIMATORS, score_estimates, spearman
 
 BLENDED = ["obs_corr", "obs_cov"]
 BLEND_WEIGHTS = np.linspace(0, 1, 11)

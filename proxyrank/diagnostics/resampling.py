@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from proxyrank.archive import MIN_EXPERIMENTS, Array, Pairs
-from proxyrank.diagnostics.floor import MIN_DRAWS
 from proxyrank.errors import need_count
+from proxyrank.variance.floor import MIN_DRAWS
 
 INTERVAL = (0.05, 0.95)
 

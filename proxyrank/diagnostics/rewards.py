@@ -12,12 +12,12 @@ import xarray as xr
 from scipy import special
 
 from proxyrank.archive import Archive, Array, mean_of_known
-from proxyrank.diagnostics.floor import in_batches
 from proxyrank.diagnostics.halves import Halves, Noise
 from proxyrank.diagnostics.needs import need_covariances
 from proxyrank.errors import need_count, need_seed
 from proxyrank.estimators import CRITICAL_Z
-from proxyrank.scoring import score_estimates
+from proxyrank.ranking import score_estimates
+from proxyrank.variance.floor import in_batches
 
 READINGS = ["held out", "same sample"]
 # E[z | z > 1.96] = 2.338

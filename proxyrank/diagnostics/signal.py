@@ -5,9 +5,9 @@ import xarray as xr
 
 from proxyrank.archive import Archive, Array
 from proxyrank.diagnostics import resampling
-from proxyrank.diagnostics.floor import in_batches, resolution_floor
 from proxyrank.errors import need_seed
 from proxyrank.estimators import descriptive
+from proxyrank.variance.floor import in_batches, resolution_floor
 
 MANY_UNITS = 1e6
 

@@ -7,8 +7,7 @@ from proxyrank import sim
 from proxyrank.archive import Archive
 from proxyrank.diagnostics.needs import CannotRun
 from proxyrank.errors import InputError, need_count
-from proxyrank.ranking import spearman
-from proxyrank.scoring import BASELINE
+from proxyrank.ranking import BASELINE, spearman
 
 
 def simulated_gaps(

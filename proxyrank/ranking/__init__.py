@@ -1,17 +1,5 @@
-"""Ranks from scores or draws, and the losses that judge them. `order` and `losses` take arrays."""
+"""Scores and ranks of an archive's candidates, and the losses that judge them."""
 
-from proxyrank.ranking.labelled import rank_scores, ranking_losses
-from proxyrank.ranking.order import rank_range, ranks, spearman, top_share
-from proxyrank.ranking.posterior import pairwise_probabilities, rank_draws, rank_probabilities
+import lazy_loader
 
-__all__ = [
-    "pairwise_probabilities",
-    "rank_draws",
-    "rank_probabilities",
-    "rank_range",
-    "rank_scores",
-    "ranking_losses",
-    "ranks",
-    "spearman",
-    "top_share",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

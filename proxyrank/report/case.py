@@ -9,8 +9,8 @@ import xarray as xr
 
 from proxyrank import diagnostics, models
 from proxyrank.archive import Archive
+from proxyrank.ranking import CLASSICAL, rank, score
 from proxyrank.report.tables import leading
-from proxyrank.scoring import CLASSICAL, rank, score
 
 # Candidates that are also looked at one by one.
 LEADERS = 3

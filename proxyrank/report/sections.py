@@ -11,12 +11,12 @@ import pandas as pd
 from proxyrank import diagnostics, models
 from proxyrank.errors import InputError
 from proxyrank.models import MAX_RHAT, MIN_ESS
+from proxyrank.ranking import CLASSICAL, POSTERIOR
 from proxyrank.report import decisions, tables, wording
 from proxyrank.report.blocks import Alert, Block, Bullets, Heading, Picture, Table
 from proxyrank.report.case import Case
 from proxyrank.report.plots import checks, effects, ranking
 from proxyrank.report.plots import diagnostics as diagnostic_plots
-from proxyrank.scoring import CLASSICAL, POSTERIOR
 
 Section = Callable[[Case], Iterable[Block]]
 

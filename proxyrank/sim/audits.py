@@ -7,7 +7,7 @@ from proxyrank.archive import Archive, Array, Estimates, mean_of_known
 from proxyrank.errors import InputError, listing
 from proxyrank.estimators.descriptive import effective_size, reliability
 from proxyrank.progress import progress_bar
-from proxyrank.scoring import score_estimates
+from proxyrank.ranking import score_estimates
 from proxyrank.sim.generator import draw_estimates, replicate_blocks
 from proxyrank.sim.world import World
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from proxyrank.archive import Array
+from proxyrank.ranking import ESTIMATORS, Scale, score_estimates
 from proxyrank.ranking.losses import every_loss
-from proxyrank.scoring import ESTIMATORS, Scale, score_estimates
 from proxyrank.sim.contestants import Contestant, scores_from
 from proxyrank.sim.generator import draw, draw_estimates
 from proxyrank.sim.world import World

@@ -5,7 +5,7 @@ import pandas as pd
 import xarray as xr
 
 from proxyrank.errors import InputError, listing
-from proxyrank.scoring import BASELINE
+from proxyrank.ranking import BASELINE
 
 # The losses that estimators are compared on, and whether more of each is better.
 HIGHER_IS_BETTER = {

@@ -13,7 +13,7 @@ import xarray as xr
 from proxyrank import models
 from proxyrank.archive import Archive, Array
 from proxyrank.errors import InputError, listing
-from proxyrank.scoring import ESTIMATORS
+from proxyrank.ranking import ESTIMATORS
 
 # A name in `ESTIMATORS`, or a function from an archive to one score for each candidate.
 Contestant = str | Callable[[Archive], Any]

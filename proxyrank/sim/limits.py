@@ -5,7 +5,7 @@ from scipy.special import ndtr
 
 from proxyrank.archive import Array, Pairs, mean_of_known
 from proxyrank.estimators import CRITICAL_Z, Kernel
-from proxyrank.scoring import ESTIMATORS, Scale
+from proxyrank.ranking import ESTIMATORS, Scale
 from proxyrank.sim.world import World
 
 # Given the Ω_k, these see the effects only through sums of squares and products.

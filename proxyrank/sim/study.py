@@ -15,8 +15,8 @@ import xarray as xr
 from proxyrank.archive import MIN_EXPERIMENTS, Array
 from proxyrank.errors import InputError
 from proxyrank.progress import progress_bar
+from proxyrank.ranking import CLASSICAL, Scale
 from proxyrank.ranking.losses import DECILES, LOSSES, pair_accuracy
-from proxyrank.scoring import CLASSICAL, Scale
 from proxyrank.sim.cells import Cell, run_cell
 from proxyrank.sim.checkpoint import resumed
 from proxyrank.sim.contestants import Contestant, identity, named

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import proxyrank as pr
-from proxyrank.diagnostics.variance.table import read_runs
+from proxyrank.variance.table import read_runs
 
 
 class Reader:

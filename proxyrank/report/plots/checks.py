@@ -13,9 +13,9 @@ from arviz_base.labels import NoVarLabeller
 from matplotlib.figure import Figure
 
 from proxyrank.errors import InputError
+from proxyrank.ranking import rank
 from proxyrank.report.plots.style import BLUE, INK, labels, styled
 from proxyrank.report.tables import leading
-from proxyrank.scoring import rank
 
 # Shown beside ρ, in a model that has one value of it for all candidates.
 SHARED = ("error_slope", "north_star_sd")

@@ -5,9 +5,8 @@ import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from proxyrank.ranking import ranks
+from proxyrank.ranking import BASELINE, ranks
 from proxyrank.report.plots.style import BLUE, GREY, INK, VERMILION, figure, labels, short, styled
-from proxyrank.scoring import BASELINE
 
 Check = xr.Dataset | xr.DataTree
 

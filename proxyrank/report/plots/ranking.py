@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from proxyrank import ranking as ranks
+from proxyrank.ranking import rank
 from proxyrank.report.marks import marking
 from proxyrank.report.plots.style import (
     BLUE,
@@ -22,7 +23,6 @@ from proxyrank.report.plots.style import (
 )
 from proxyrank.report.tables import leading
 from proxyrank.report.wording import percent
-from proxyrank.scoring import rank
 
 # With up to this many places, each probability is written in its cell.
 MOST_WRITTEN = 8

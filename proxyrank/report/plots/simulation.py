@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from proxyrank import sim
 from proxyrank.errors import InputError, listing
+from proxyrank.ranking import BASELINE
 from proxyrank.report.plots.style import (
     BLUE,
     COLOURS,
@@ -22,7 +23,6 @@ from proxyrank.report.plots.style import (
     short,
     styled,
 )
-from proxyrank.scoring import BASELINE
 
 MAPS_PER_ROW = 3
 BEHIND_TO_AHEAD = LinearSegmentedColormap.from_list("gap", ["#E8975A", "white", "#5AA5D0"])

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from scipy import stats
 
 import proxyrank as pr
-from proxyrank import diagnostics, scoring
+from proxyrank import diagnostics
 from proxyrank.cli import main
 from proxyrank.diagnostics import cross_half, holdout, resampling, strata
 from proxyrank.diagnostics.advice import ACTIONS
@@ -72,7 +72,7 @@ def test_weights_give_what_resampled_rows_give(archive):
     xx, xy, _ = resampling.second_moments(pairs.x, pairs.y, weights)
     slope = xy / xx
     found = [*resampling.error_moments(pairs, weights)[:, 0], slope[0]]
-    expected = scoring.score_estimates(rows, ["obs_corr", "obs_cov", "ols_slope"], "raw")
+    expected = pr.ranking.score_estimates(rows, ["obs_corr", "obs_cov", "ols_slope"], "raw")
     np.testing.assert_allclose(found, expected)
 
 
@@ -198,7 +198,7 @@ def test_held_out_rewards_match_a_split_done_by_hand(archive, diagnosis):
     assert found["gap"].sel(estimator="pda") == pytest.approx(expected["pda"] - expected["ols_r"])
     ends = found["blend"].sel(blended="obs_corr", weight=[0, 1])
     np.testing.assert_allclose(ends, [expected["ols_r"], expected["obs_corr"]])
-    assert list(found["estimator"]) == list(scoring.ESTIMATORS)
+    assert list(found["estimator"]) == list(pr.ranking.ESTIMATORS)
 
 
 def test_undefined_splits_are_counted():

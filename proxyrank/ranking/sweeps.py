@@ -8,9 +8,9 @@ import xarray as xr
 from proxyrank.archive import Archive
 from proxyrank.errors import InputError
 from proxyrank.io import borrow_correlation
-from proxyrank.ranking import rank_scores
-from proxyrank.scoring.registry import find_estimator
-from proxyrank.scoring.scores import score
+from proxyrank.ranking.labelled import rank_scores
+from proxyrank.ranking.registry import find_estimator
+from proxyrank.ranking.scores import score
 
 CORRELATIONS = (-0.9, -0.6, -0.3, 0.0, 0.3, 0.6, 0.9)
 

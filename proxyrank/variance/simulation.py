@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from proxyrank.archive import Array
-from proxyrank.diagnostics.floor import in_batches, resolution_floor
-from proxyrank.diagnostics.variance.components import (
+from proxyrank.variance.components import (
     COMPONENTS,
     Grid,
     Layout,
     components,
     counting_noise,
 )
+from proxyrank.variance.floor import in_batches, resolution_floor
 
 
 @dataclass(frozen=True)

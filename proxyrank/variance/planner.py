@@ -10,11 +10,11 @@ import xarray as xr
 from scipy import special
 
 from proxyrank.archive import Array
-from proxyrank.diagnostics.floor import FLOOR_LEVEL
-from proxyrank.diagnostics.variance.components import COMPONENTS
-from proxyrank.diagnostics.variance.design import POWER_DRAWS, Design
-from proxyrank.diagnostics.variance.simulation import Truth
 from proxyrank.errors import InputError, listing
+from proxyrank.variance.components import COMPONENTS
+from proxyrank.variance.design import POWER_DRAWS, Design
+from proxyrank.variance.floor import FLOOR_LEVEL
+from proxyrank.variance.simulation import Truth
 
 REPEAT_SHARES = (0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75, 1)
 MOST_RUNS = 20_000

@@ -3,7 +3,7 @@
 import numpy as np
 
 from proxyrank.archive import Array
-from proxyrank.diagnostics.variance.components import Layout
+from proxyrank.variance.components import Layout
 
 
 def split_counting_noise(

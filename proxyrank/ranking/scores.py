@@ -12,7 +12,7 @@ from proxyrank.archive import Archive, Array, Estimates
 from proxyrank.errors import InputError
 from proxyrank.estimators import Kernel, Score, Undefined
 from proxyrank.estimators.blocks import MEMORY_CELLS, blocks
-from proxyrank.scoring.registry import find_estimator
+from proxyrank.ranking.registry import find_estimator
 
 Scale = Literal["standardized", "raw"]
 

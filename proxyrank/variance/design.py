@@ -11,12 +11,12 @@ import pandas as pd
 import xarray as xr
 
 from proxyrank import storage
-from proxyrank.diagnostics.variance.components import Layout
-from proxyrank.diagnostics.variance.decomposition import Items, decompose
-from proxyrank.diagnostics.variance.simulation import Truth, power
-from proxyrank.diagnostics.variance.table import Source, read_runs
 from proxyrank.errors import InputError, listing
 from proxyrank.progress import progress_bar
+from proxyrank.variance.components import Layout
+from proxyrank.variance.decomposition import Items, decompose
+from proxyrank.variance.simulation import Truth, power
+from proxyrank.variance.table import Source, read_runs
 
 POWER_DRAWS = 4000
 

@@ -7,12 +7,12 @@ import pytest
 from click.testing import CliRunner
 from scipy import stats
 
+from proxyrank import variance
 from proxyrank.cli import main
-from proxyrank.diagnostics import variance
-from proxyrank.diagnostics.variance.components import components
-from proxyrank.diagnostics.variance.decomposition import _binomial_variance, _readings
-from proxyrank.diagnostics.variance.table import read_runs
 from proxyrank.errors import InputError
+from proxyrank.variance.components import components
+from proxyrank.variance.decomposition import _binomial_variance, _readings
+from proxyrank.variance.table import read_runs
 
 
 def long(**columns):

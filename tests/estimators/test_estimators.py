@@ -11,8 +11,7 @@ from scipy.optimize import minimize_scalar
 import proxyrank as pr
 from proxyrank.archive import Estimates
 from proxyrank.estimators import Undefined
-from proxyrank.ranking import ranks
-from proxyrank.scoring import CLASSICAL, ESTIMATORS, score_estimates
+from proxyrank.ranking import CLASSICAL, ESTIMATORS, ranks, score_estimates
 
 METRICS = ["y", "a", "b", "c", "d", "e"]
 

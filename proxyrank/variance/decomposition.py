@@ -6,17 +6,17 @@ import numpy as np
 import xarray as xr
 
 from proxyrank.archive import Array
-from proxyrank.diagnostics.floor import MIN_DRAWS
-from proxyrank.diagnostics.variance.components import (
+from proxyrank.errors import InputError, need_count, need_seed
+from proxyrank.variance.components import (
     COMPONENTS,
     Grid,
     components,
     counting_noise,
 )
-from proxyrank.diagnostics.variance.items import split_counting_noise
-from proxyrank.diagnostics.variance.simulation import Truth, relative_floor
-from proxyrank.diagnostics.variance.table import Runs, Source, read_runs
-from proxyrank.errors import InputError, need_count, need_seed
+from proxyrank.variance.floor import MIN_DRAWS
+from proxyrank.variance.items import split_counting_noise
+from proxyrank.variance.simulation import Truth, relative_floor
+from proxyrank.variance.table import Runs, Source, read_runs
 
 Items = Literal["fresh", "shared"]
 

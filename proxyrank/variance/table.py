@@ -8,10 +8,10 @@ import pandas as pd
 
 from proxyrank import io
 from proxyrank.archive import Array
-from proxyrank.diagnostics.variance.components import Layout
 from proxyrank.errors import InputError, listing
 from proxyrank.io import naming
 from proxyrank.storage import StrPath
+from proxyrank.variance.components import Layout
 
 CELL = ["construction", "seed"]
 RUN = [*CELL, "replicate"]

@@ -10,9 +10,9 @@ from proxyrank import models
 from proxyrank.archive import Archive
 from proxyrank.errors import InputError
 from proxyrank.estimators import Undefined
-from proxyrank.ranking import rank_draws, rank_scores
-from proxyrank.ranking.posterior import ENDS
-from proxyrank.scoring.scores import score
+from proxyrank.ranking.labelled import rank_scores
+from proxyrank.ranking.posterior import ENDS, rank_draws
+from proxyrank.ranking.scores import score
 
 POSTERIOR = "posterior"
 

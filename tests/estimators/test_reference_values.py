@@ -8,7 +8,7 @@ import proxyrank as pr
 from proxyrank.archive import Estimates, Pairs
 from proxyrank.estimators import Sample
 from proxyrank.estimators.random_effects import random_effects
-from proxyrank.scoring import score_estimates
+from proxyrank.ranking import score_estimates
 
 PUBLISHED = ["arsenate", "bcg", "berkey1998", "fibrinogen", "hsls", "hyp"]
 CASES = ["well_behaved", "paper_like", "boundary", *(f"published/{name}" for name in PUBLISHED)]

@@ -1,0 +1,5 @@
+"""The sources of variance in a measured rate, and what a design cannot resolve."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
