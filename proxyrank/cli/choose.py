@@ -66,7 +66,7 @@ def command(
     """
     from proxyrank import decisions, models
     from proxyrank.cli.proxy_output import PRINTERS
-    from proxyrank.decisions.failures import periods
+    from proxyrank.io.groups import periods
 
     options |= {"cost": options["cost"] or 0.0, "candidates": options["candidates"] or None}
     posterior = fit(archive, seed=seed)

@@ -14,7 +14,6 @@ import xarray as xr
 
 from proxyrank.archive import Archive, Array
 from proxyrank.decisions.choice import choose
-from proxyrank.decisions.failures import dates
 from proxyrank.decisions.folds import Fold, leave_each_fold_out
 from proxyrank.decisions.guardrails import worst_harm
 from proxyrank.decisions.proxy import Proxy, ProxyWarning
@@ -25,6 +24,7 @@ from proxyrank.diagnostics.holdout import MIN_PARENTS
 from proxyrank.diagnostics.needs import CannotRun, need_covariances
 from proxyrank.errors import need_count, need_seed
 from proxyrank.estimators import CRITICAL_Z
+from proxyrank.io.groups import dates
 from proxyrank.io.naming import find_name
 from proxyrank.progress import progress_bar
 from proxyrank.ranking import BASELINE, score_estimates

@@ -5,71 +5,34 @@ Bonferroni's rule over all the groups, and by enough to matter. Choosing again i
 groups that differ most from the rest are tried.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 from scipy.special import stdtr
 
 from proxyrank.archive import Archive, Array
 from proxyrank.decisions.residuals import Residuals, by_test
-from proxyrank.io.naming import match_name
+from proxyrank.io.groups import MIN_TESTS, Group, areas, periods
 
 if TYPE_CHECKING:
     from proxyrank.decisions.proxy import Proxy
 
 ALPHA = 0.05
-MIN_TESTS = 8
 # So many groups are tried, if the chance of their differing so much is below the screen.
 SUSPECTS, SCREEN = 2, 0.5
 # A group fails if it delivers less than this share of what was promised.
 LEAST_SHARE = 0.5
-PERIODS = 4
-# What the readers record about each comparison, and which describes no area.
-NOT_AREAS = ("experiment", "parent", "arm", "date", "treatment_units", "control_units")
 
 
 @dataclass(frozen=True)
-class Failure:
+class Failure(Group):
     """An area, such as one domain, or a period, in which the proxy is known to fail."""
 
-    attribute: str
-    value: str | None = None  # of an area
-    since: str | None = None  # a period's first day,
-    before: str | None = None  # and the day after its last
     tests: int = 0
     promised: float = 0.0  # by the launches that the proxy would have made there,
     delivered: float = 0.0  # and what they gave
     slope: float = 0.0  # of delivered on promised effects, which is 1 where the proxy holds
-
-    @property
-    def ongoing(self) -> bool:
-        """Whether this is a period that has not ended, and so holds every new test."""
-        return self.value is None and self.before is None
-
-    def __str__(self) -> str:
-        if self.value is not None:
-            return f"where {self.attribute} is {self.value!r}"
-        ends = {"from": self.since, "before": self.before}
-        return "in tests dated " + " and ".join(
-            f"{word} {day}" for word, day in ends.items() if day
-        )
-
-    def covers(self, archive: Archive) -> Array:
-        """Which experiments are known to lie in it."""
-        if self.value is not None:
-            values = labels(archive, self.attribute)
-            return np.isin(values, [v for v in set(values) if match_name(self.value, [v])])
-        days = dates(archive)
-        since, before = np.datetime64(self.since or "NaT"), np.datetime64(self.before or "NaT")
-        return ~np.isnat(days) & ~(days < since) & ~(days >= before)
-
-    def may_cover(self, archive: Archive) -> Array:
-        """Which experiments do not say what area they are in. Undated ones are taken as new."""
-        return (labels(archive, self.attribute) == "") & (self.value is not None)
 
 
 def covered(failures: list[Failure], archive: Archive) -> Array:
@@ -77,49 +40,9 @@ def covered(failures: list[Failure], archive: Archive) -> Array:
     return np.any([np.zeros(len(archive.experiments), bool), *masks], axis=0)
 
 
-def labels(archive: Archive, attribute: str) -> Array:
-    """Each experiment's value as text; empty where it has none."""
-    name = match_name(attribute, map(str, archive.data.coords))
-    if name is None or archive.data[name].dims != ("experiment",):
-        return np.full(len(archive.experiments), "")
-    values = pd.Series(archive.data[name].values, dtype=object).fillna("")
-    return values.astype(str).replace("nan", "").to_numpy(str)
-
-
-def dates(archive: Archive) -> Array:
-    """Each experiment's day; NaT where it has none."""
-    if "date" not in archive.data.coords or archive.data["date"].dtype.kind not in "MOU":
-        return np.full(len(archive.experiments), "NaT", "datetime64[D]")
-    found = pd.to_datetime(archive.data["date"].values, errors="coerce", format="ISO8601", utc=True)
-    return found.tz_localize(None).to_numpy("datetime64[D]")
-
-
-def areas(archive: Archive, least: int = MIN_TESTS) -> Iterator[Failure]:
-    """Each value of each attribute that so many experiments have, in order of appearance."""
-    for name, values in archive.data.coords.items():
-        if (
-            values.dims == ("experiment",)
-            and values.dtype.kind in "OUbiu"
-            and name not in NOT_AREAS
-        ):
-            found = pd.Series(labels(archive, str(name))).value_counts(sort=False)
-            common = found.index[found >= least]
-            yield from (Failure(str(name), value) for value in common if value)
-
-
-def periods(archive: Archive) -> Iterator[Failure]:
-    """Every run of consecutive quarters of the dated experiments."""
-    days = np.sort(dates(archive))
-    if len(days := days[~np.isnat(days)]):
-        cuts = np.unique(days[len(days) * np.arange(1, PERIODS) // PERIODS])
-        for since, before in combinations([None, *map(str, cuts), None], 2):
-            if since or before:
-                yield Failure("date", None, since, before)
-
-
 def groups(archive: Archive) -> list[Failure]:
     """Everywhere that a failure is looked for."""
-    return [*areas(archive), *periods(archive)]
+    return [Failure(**vars(group)) for group in (*areas(archive), *periods(archive))]
 
 
 def suspects(

@@ -18,10 +18,10 @@ from proxyrank.archive import Archive, Array
 from proxyrank.decisions import sequential
 from proxyrank.decisions.deciding import SHIP, decide, out_of_scope
 from proxyrank.decisions.drift import UsualMovement
-from proxyrank.decisions.failures import Failure, areas, dates
 from proxyrank.decisions.guardrails import BOUND_Z
 from proxyrank.decisions.readings import Readings
 from proxyrank.decisions.residuals import Residuals, by_test
+from proxyrank.io.groups import Group, areas, dates
 
 if TYPE_CHECKING:
     from proxyrank.decisions.proxy import Proxy
@@ -46,7 +46,7 @@ class Evidence(NamedTuple):
     broken: Array  # (test,)
     drift: Array  # (test, metric)
     blame: Array  # (metric,): the probability that the fault is there, if there is one
-    area: Failure | None  # if one is more to blame than not
+    area: Group | None  # if one is more to blame than not
 
     @property
     def drifted(self) -> Array:
