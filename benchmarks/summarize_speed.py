@@ -37,7 +37,7 @@ CASES = {
 MEMORY_CASES = {"memory-15": 15, "memory-70": 70}
 
 
-def write_units(path, metrics, rows, shuffled=False, nulls=0.0, csv=False):
+def write_units(path, metrics, rows, shuffled=False, nulls=0.0, csv=False, ids=True):
     """Half the metrics are continuous, and half are counts. Arms alternate at random."""
     rng = np.random.default_rng(0)
     experiment = np.arange(rows) * EXPERIMENTS // rows
@@ -45,8 +45,9 @@ def write_units(path, metrics, rows, shuffled=False, nulls=0.0, csv=False):
     columns = {
         "experiment": names.take(rng.permutation(experiment) if shuffled else experiment),
         "arm": pa.array(["control", "new"]).take(rng.integers(2, size=rows)),
-        "unit": rng.permutation(rows) + 10**7,
     }
+    if ids:
+        columns["unit"] = rng.permutation(rows) + 10**7
     activity = rng.exponential(size=rows)
     for m in range(metrics):
         values = activity + 3 * rng.random(rows)
@@ -95,7 +96,9 @@ def race(name, folder):
 def memory(name, folder):
     """The command's peak memory on 100 million shuffled rows: one file under 100 names."""
     with ProcessPoolExecutor(1) as apart:  # a child's peak would include this process's
-        apart.submit(write_units, folder / "0", MEMORY_CASES[name], 10**6, shuffled=True).result()
+        apart.submit(
+            write_units, folder / "0", MEMORY_CASES[name], 10**6, shuffled=True, ids=False
+        ).result()
     for copy in range(1, 100):
         (folder / str(copy)).hardlink_to(folder / "0")
     metrics = ",".join(f"m{m}" for m in range(MEMORY_CASES[name]))
