@@ -1,6 +1,7 @@
 from . import decisions as decisions
 from . import diagnostics as diagnostics
 from . import models as models
+from . import planning as planning
 from . import ranking as ranking
 from . import report as report
 from . import scoring as scoring
@@ -14,6 +15,7 @@ from .io import borrow_correlation as borrow_correlation
 from .io import read_archive as read_archive
 from .io import summarize as summarize
 from .models import fit as fit
+from .planning import plan as plan
 from .ranking import rank as rank
 from .ranking import score as score
 from .ranking import sweep as sweep

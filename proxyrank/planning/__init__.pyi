@@ -1,0 +1,2 @@
+from .levers import LEVERS as LEVERS
+from .levers import plan as plan
