@@ -1,5 +1,6 @@
 """`plan`: what would settle a ranking."""
 
+import warnings
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -22,6 +23,9 @@ LEVERS = {"more": "", "larger": "_larger", "quieter": "_quieter"}
 # A plausible number of further experiments is at most this many, or this multiple of the archive.
 MOST_EXPERIMENTS, MOST_MULTIPLE = 1000, 10
 
+# About two Monte Carlo errors of the verdict's z after one round, as a share of its threshold.
+CLOSE = 0.12
+
 Forecast = Callable[[str, float], Outlook]
 
 
@@ -41,7 +45,7 @@ def plan(
     Args:
         archive: Past experiments. New ones are taken to be like them.
         more: Numbers of further experiments. By default, from none to the most that is plausible.
-        posterior: From `fit`, of this archive. By default, one is fitted.
+        posterior: From `fit`, of this archive. By default, a short one is fitted.
         larger: The lever `larger` gives each new experiment this multiple of the usual units.
         quieter: The lever `quieter` leaves this share of the north star's sampling variance, as
             CUPED or a cap might, in past and new experiments alike.
@@ -59,9 +63,10 @@ def plan(
         `larger` times as many for `more`. `attrs` has `best_lever`, `p_no_link` and `can_rank`.
     """
     count = len(archive.experiments)
-    most = max(MOST_EXPERIMENTS, MOST_MULTIPLE * count)
+    most = _rounded(max(MOST_EXPERIMENTS, MOST_MULTIPLE * count))
     sizes = _usual_sizes(count, most) if more is None else _checked_sizes(more)
     _check_options(larger, quieter, target, no_link)
+    posterior = _short_fit(archive, seed) if posterior is None else posterior
     draws = models.true_effects_of(archive, posterior, need_seed(seed))
     design = Design.of(archive.estimates, draws)
     covered = np.isfinite(draws.weights).all(1)
@@ -87,7 +92,8 @@ def plan(
         # A ranking where there is no link settles nothing, so it does not count toward the target.
         return _least(lambda size: (1 - null) * chance(lever, size, 0) >= target, most)
 
-    variables, levers = {}, []
+    variables: dict[str, tuple[str, list[float]]] = {}
+    levers = []
     for lever, ending in progress_bar(LEVERS.items(), label="Forecasting"):
         variables[f"p_can_rank{ending}"] = ("more", [chance(lever, n) for n in sizes])
         variables[f"p_can_rank_if_linked{ending}"] = ("more", [chance(lever, n, 0) for n in sizes])
@@ -96,7 +102,7 @@ def plan(
         figures = chance(lever, compared), loss(lever, compared)
         levers.append((needed(lever, null), needed(lever, 0), compared, *figures))
     names = ("needed", "needed_if_linked", "lever_more", "lever_p_can_rank", "lever_loss")
-    variables |= {name: ("lever", list(v)) for name, v in zip(names, zip(*levers), strict=True)}  # noqa: B905
+    variables |= {name: ("lever", [row[at] for row in levers]) for at, name in enumerate(names)}
     found = xr.Dataset(variables, {"more": sizes, "lever": list(LEVERS)})
     gain = -found["lever_loss"] if draws.verdict["can_rank"] else found["lever_p_can_rank"]
     return found.assign_attrs(
@@ -109,12 +115,24 @@ def plan(
         p_no_link=null,
         best_lever=gain.idxmax().item(),
         most=most,
+        p_at_most=chance("more", most),
         larger=larger,
         quieter=quieter,
         target=target,
         no_link=no_link,
         notes=_notes(archive, covered),
     )
+
+
+def _short_fit(archive: Archive, seed: int) -> xr.DataTree:
+    """One round of sampling serves a forecast. A close verdict gets all, to agree with `rank`."""
+    with warnings.catch_warnings(action="ignore", category=models.ConvergenceWarning):
+        posterior = models.fit(archive, seed=seed, rounds=1)
+    settings = models.settings_of(posterior)
+    evidence = settings["verdict"]["evidence"]
+    close = abs(evidence["z"] / evidence["least_z"] - 1) < CLOSE
+    unsure = close and settings["convergence"]["problems"]
+    return models.fit(archive, seed=seed) if unsure else posterior
 
 
 def _as_scale_matrices(draws: models.TrueEffects) -> Array:
@@ -162,7 +180,7 @@ def _rounded(size: float) -> int:
 
 def _usual_sizes(count: int, most: int) -> list[int]:
     steps = [step * 10**power for power in range(7) for step in (1, 2, 5)]
-    return [0, *(step for step in steps if count / 5 <= step < 0.8 * most), _rounded(most)]
+    return [0, *(step for step in steps if count / 5 <= step < 0.8 * most), most]
 
 
 def _checked_sizes(more: Sequence[int]) -> list[int]:
