@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 def headline(proxy: "Proxy") -> list[str]:
     """What was chosen and how good it is, or why nothing was."""
     if not proxy.established:
-        return [f"Cannot tell which proxy of {proxy.north_star!r} to use.", proxy.caveat]
+        plan = [] if proxy.failures else ["`proxyrank plan ARCHIVE` says what more data would do."]
+        return [f"Cannot tell which proxy of {proxy.north_star!r} to use.", proxy.caveat, *plan]
     used = proxy.weights[proxy.weights != 0]
     what = f"a composite of {len(used)} metrics"
     if len(used) == 1:
