@@ -41,12 +41,9 @@ class Priors:
 
     slope_mean: float = 1.0
     slope_sd: float = 0.7
-    prior_experiments: float = 5.0
+    prior_experiments: float = 3.0
     tail_df: float = 5.0
     error_concentration: float = 2.0
-    contrast_sd: float = 0.5
-    ns_log_sd: float = 1.5
-    power: float = 1.0
 
     mean_scale: float = 1.0
     sd_scale: float = 1.0
@@ -61,12 +58,14 @@ class Priors:
     def lognormal(self, site: str) -> LogNormal:
         """The prior of a positive site of the hierarchical model. Each is wide, and learned."""
         median, log_sd = {
-            "power": (self.power, 0.7),
+            "power": (1, 0.7),
             "weight": (self.prior_experiments, 1),
-            "north_star_weight_ratio": (1, self.ns_log_sd),
             "tail_df": (self.tail_df, 1),
+            # Often a candidate all but duplicates the north star. With a prior of (1, 1.5), 90%
+            # intervals held 85% of real correlations, and only 78% in the study that has such pairs.
+            "north_star_weight_ratio": (0.15, 2.5),
             # In standard errors of the archive's average experiment.
             "typical_sd": (0.5, 1.5),
-            "residual_sd": (0.25, 1.5),
+            "residual_sd": (0.05, 3),
         }[site]
         return LogNormal(math.log(median), log_sd)

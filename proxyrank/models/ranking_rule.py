@@ -9,7 +9,7 @@ from proxyrank.archive import Array
 
 # The posterior probability that some candidate's ρ has the sign of its mean. The prior already
 # draws many candidates toward each other, so their number needs no further allowance.
-LEAST_CERTAINTY = 0.995
+LEAST_CERTAINTY = 0.9975
 
 
 class Verdict(TypedDict):
@@ -30,7 +30,7 @@ NO_OVERLAP = Verdict(
 def clearest_link(rho: Array) -> float:
     """The most standard deviations by which a candidate's atanh ρ lies from zero, over its draws.
 
-    A normal approximation, since a short chain has too few draws to count a tail of 1 in 200.
+    A normal approximation, since a short chain has too few draws to count a tail of 1 in 400.
     """
     z = np.arctanh(np.clip(rho.reshape(-1, rho.shape[-1]), -1 + 1e-12, 1 - 1e-12))
     return float(np.nanmax(np.abs(z.mean(0)) / np.maximum(z.std(0), 1e-12)))
@@ -45,7 +45,7 @@ def verdict_of(rho: Array, fits: int = 1) -> Verdict:
     """An archive can rank if it settles the sign of some candidate's ρ."""
     found, needed = clearest_link(rho), needed_link(fits)
     certainty, least = float(ndtr(found)), float(ndtr(needed))
-    digits = 1 + int(np.log10(fits) + 0.7)
+    digits = 2 + int(np.log10(fits) + 0.7)
     shown = f"{np.floor(certainty * 10 ** (2 + digits)) / 10**digits:g}%"
     if found >= needed:
         reason = (

@@ -39,16 +39,15 @@ class Chains:
         def scattered(value: Array | float) -> Array:
             return value * rng.lognormal(0, 0.3, (chains, *np.shape(value)))
 
-        self.power, self.weight, self.north_star_weight, self.tail_df = (
-            scattered(np.exp(priors.lognormal(site).loc))
-            for site in ("power", "weight", "weight", "tail_df")
+        self.power, self.weight, self.tail_df = (
+            scattered(np.exp(priors.lognormal(site).loc)) for site in ("power", "weight", "tail_df")
         )
+        self.north_star_weight = self.weight.copy()
         self.typical_sd, self.residual_sd = scattered(sd[1:]), scattered(sd[0] / 2)
         self.mean, self.scale = np.tile(mean, (chains, 1)), np.tile(scale, (chains, 1))
         self.expected = expected_correlation(self.spectrum, self.power)
         self.sigma_x = self.expected[:, 1:, 1:] * outer(self.typical_sd)
-        centre, _ = slope_prior(self.expected, self.north_star_weight, priors)
-        self.slope = 0 * centre
+        self.slope = np.zeros_like(self.typical_sd)
         self.intercept = self.mean[:, 0].copy()
         self.scale_matrix = joined(self.sigma_x, self.slope, self.residual_sd**2)
         self.true = np.zeros_like(self.errors.own)
@@ -106,7 +105,7 @@ class Chains:
 
     def _draw_scales(self) -> None:
         """ν with the λ_k integrated out, then the λ_k, then the mean's precision."""
-        rng, (count, size) = self.rng, self.data.effect.shape
+        rng, (count, size) = self.rng, self.true.shape[1:]
         deviation, precision = self.true - self.mean[:, None], np.linalg.inv(self.scale_matrix)
         squares = np.vecdot(deviation @ precision, deviation)
         (df,) = draws.proposals(rng, [self.tail_df], [0.2])
@@ -172,7 +171,7 @@ class Chains:
         """Its regression on the candidates, with its own true effects integrated out."""
         prior = self.priors.lognormal
         sd, weight = draws.proposals(
-            self.rng, [self.residual_sd, self.north_star_weight], [0.15, 0.5]
+            self.rng, [self.residual_sd, self.north_star_weight], [0.15, 1]
         )
         # Where the candidates explain most of the north star, the two rise and fall together.
         sd = sd * (weight / self.north_star_weight) ** 0.4

@@ -49,7 +49,7 @@ class Errors:
 
     def direction(self, metric: int) -> Array:
         """How `own` falls as one metric's true effect rises. An unmeasured cell has no say."""
-        return self.unroot[..., metric] * self.data.measured[:, metric, None]
+        return self.unroot[..., metric] * self.data.measured[..., metric, None]
 
     def product(self, first: Array, second: Array) -> Array:
         """The inner product of two vectors per experiment, under the precision of `own`."""

@@ -24,9 +24,9 @@ def expected_correlation(errors: Any, power: Any) -> Any:
     """
     xp = power.__array_namespace__()
     values, vectors = errors
-    matrix = (vectors * values ** power[..., None, None]) @ vectors.T
+    matrix = (vectors * values[..., None, :] ** power[..., None, None]) @ vectors.mT
     matrix = matrix / outer(xp.sqrt(xp.linalg.diagonal(matrix)))
-    return (1 - RIDGE) * matrix + RIDGE * np.eye(len(values))
+    return (1 - RIDGE) * matrix + RIDGE * np.eye(values.shape[-1])
 
 
 def slope_prior(expected: Any, weight: Any, priors: Priors) -> tuple[Array, Array]:
@@ -42,7 +42,5 @@ def slope_prior(expected: Any, weight: Any, priors: Priors) -> tuple[Array, Arra
     whole = (inverse @ row[..., None])[..., 0]
     contrast = whole - inverse.sum(-1) * row.mean(-1, keepdims=True)
     gain = xp.sqrt((1 + row.shape[-1] / weight) / (1 - (whole * row).sum(-1)))[..., None]
-    trust = priors.slope_sd**2 * outer(gain * whole) + priors.contrast_sd**2 * outer(
-        gain * contrast
-    )
+    trust = priors.slope_sd**2 * (outer(gain * whole) + outer(gain * contrast) / 3)
     return priors.slope_mean * gain * whole, inverse / weight[..., None, None] + trust

@@ -32,8 +32,8 @@ def default_model(data: Data, priors: Priors) -> None:
     # The candidates' true effects, about a power of their sampling-error correlations.
     expected = expected_correlation(np.linalg.eigh(data.error_correlation), positive("power"))
     weight, sd = positive("weight"), positive("typical_sd", candidates)
-    prior_matrix = weight * expected[1:, 1:] * outer(sd)
-    sigma_x = sample("sigma_x", dist.InverseWishart(candidates - 1 + weight, prior_matrix))
+    prior = dist.InverseWishart(candidates - 1 + weight, weight * expected[1:, 1:])
+    sigma_x = sample("standard_sigma", prior) * outer(sd)
 
     # The north star's true effect: a regression on theirs, free to disagree with its errors.
     residual_sd = positive("residual_sd")
