@@ -33,7 +33,7 @@ def reduced(archive: pr.Archive, level: str) -> pr.Archive:
 def prediction_row(world, seed, size=None, level="full", reading=False):
     past = reduced(sim.draw(world, size, seed=seed, folds=0).archive, level)
     new, _, truth = sim.draw(world, NEW_EXPERIMENTS, seed=(seed, 1), folds=0)
-    truth, proxy = truth.values[:, 0], pr.choose(past)
+    truth, proxy = truth.values[:, 0], pr.choose(past, quick=True)
     found = proxy.predict(reduced(new, level), use_north_star=reading)
     baseline = np.mean((past.estimates.effect[:, 0].mean() - truth) ** 2)
     return {
@@ -90,10 +90,10 @@ def monitoring_row(world, seed):
     """A year is 104 tests. Gaming adds 2.5 true sds to the main metric, in 70% of them."""
     past, _, past_truth = sim.draw(world, seed=seed, folds=0)
     new, _, truth = sim.draw(world, 104, seed=(seed, 1), folds=0)
-    proxy, domain = pr.choose(past), past.data["domain"].values
+    proxy, domain = pr.choose(past, quick=True), past.data["domain"].values
     second = pd.Series(domain).value_counts().index[1]
     flip = -2 * past_truth.values[:, 0] * (domain == second)
-    failures = pr.choose(changed(past, past.north_star, flip)).failures
+    failures = pr.choose(changed(past, past.north_star, flip), quick=True).failures
     row = {
         "false failure": bool(proxy.failures),
         "reversed domain found": second in [failure.value for failure in failures],
@@ -130,7 +130,7 @@ def power(archives: int) -> pd.DataFrame:
         gain = gains.mean() + gains.std()
         alike, reached = truth.loc[(gains - gain).abs().nsmallest(600).index], []
         for seed in progress_bar(range(archives), label=name):
-            proxy = pr.choose(sim.draw(world, seed=seed, folds=0).archive)
+            proxy = pr.choose(sim.draw(world, seed=seed, folds=0).archive, quick=True)
             se = proxy.composite_error / np.sqrt(proxy.power(gain)["size"].values[0])
             true = (alike[proxy.metrics] @ proxy.weights).to_numpy()
             reached.append(np.mean(true + se * rng.standard_normal((50, len(true))) > 1.96 * se))

@@ -1,4 +1,5 @@
 import sys
+import warnings
 from pathlib import Path
 from unittest import mock
 
@@ -80,8 +81,48 @@ def past(draw):
 
 
 @pytest.fixture(scope="session")
-def proxy(past):
-    return pr.choose(past, quick=True)
+def proxy(past, past_posterior):
+    return pr.choose(past, posterior=past_posterior)
+
+
+def bootstrapped_moments(estimates, **options):
+    """Draws of Σ = S - Ω̄ from resamples of the experiments: right for `draw`'s Gaussian effects."""
+    if estimates.covariance is None:
+        return pr.models.true_effects(estimates, **options)
+    whole, rng = np.isfinite(estimates.effect).all(1), np.random.default_rng(0)
+    omega = estimates.covariance[whole].mean(0)
+    unit = np.sqrt(np.diag(omega))
+    effect = (estimates.effect[whole] / unit)[rng.integers(whole.sum(), size=(200, whole.sum()))]
+    centred = effect - effect.mean(1, keepdims=True)
+    sigma = centred.mT @ centred / whole.sum() - omega / np.outer(unit, unit)
+    linked = bool((np.abs(sigma.mean(0)[0, 1:]) > 3 * sigma.std(0)[0, 1:]).any())
+    values, axes = np.linalg.eigh(sigma)
+    sigma = (axes * values.clip(0.02)[:, None] @ axes.mT) * np.outer(unit, unit)
+    weights = np.eye(len(unit))[1:]
+    if estimates.weights is not None:
+        weights = np.vstack([weights, estimates.weights])
+    return pr.models.TrueEffects(
+        metrics=np.arange(len(unit)),
+        mean=effect.mean(1) * unit,
+        covariance=sigma,
+        scale_matrix=sigma,
+        tail_df=np.full(200, 200.0),
+        weights=weights[:, 1:],
+        verdict={"can_rank": linked, "reason": ""},
+    )
+
+
+@pytest.fixture(scope="module")
+def without_sampling():
+    """For tests of what is done with a posterior: moments stand in for `choose`'s short runs."""
+    with mock.patch("proxyrank.decisions.pool.true_effects", bootstrapped_moments):
+        yield
+
+
+@pytest.fixture(scope="session")
+def past_posterior(past):
+    with warnings.catch_warnings(action="ignore", category=pr.models.ConvergenceWarning):
+        return pr.fit(past, draws=150, rounds=1)
 
 
 @pytest.fixture(scope="session")

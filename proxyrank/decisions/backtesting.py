@@ -67,8 +67,8 @@ def backtest(
         incumbent: The proxy in use today. By default, each split's leader under `ols_r`.
         splits: The groups of experiments. Each is judged by what the others chose.
         forward: Judge the later experiments instead, period by period, by what earlier ones chose.
-        options: For `choose`, which is run afresh and quickly in each split: `**proxy.options` judges a
-            proxy's own rule. Every launch is charged the `cost`.
+        options: For `choose`, which is run afresh in each split, with a short fit.
+            `**proxy.options` judges a proxy's own rule. Each launch is charged the `cost`.
 
     Returns:
         By `rule`: the number of `ships`; the north star's `total_return`, net of costs; the

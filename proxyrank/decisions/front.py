@@ -73,7 +73,8 @@ def rank_composites(
             for each in draws.covariance[:: -(-len(draws.mean) // MOST_DRAWS)]
         ]
     )
-    score = rho.mean(0)
+    score, single = rho.mean(0), np.count_nonzero(rows, axis=1) == 1
+    score[single] = models.correlations(draws.covariance, weights[single]).mean(0)  # as in `rank`
     if directionality == "bayes":
         direction[0], direction[1:] = score, rho[rng.integers(len(rho), size=len(counts) - 1)]
     front, withheld = pareto_front(sensitivity, direction), 0 if ruling["can_rank"] else np.nan

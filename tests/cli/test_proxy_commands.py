@@ -1,5 +1,6 @@
 import json
 import re
+from functools import partial
 from io import StringIO
 
 import numpy as np
@@ -8,7 +9,13 @@ import pytest
 from click.testing import CliRunner
 
 from proxyrank.cli import main
+from proxyrank.cli.fitting import fit
 from proxyrank.decisions import Proxy
+
+
+@pytest.fixture(autouse=True)
+def short_fits(monkeypatch, without_sampling):
+    monkeypatch.setattr("proxyrank.cli.choose.fit", partial(fit, draws=100, rounds=1))
 
 
 def run(*arguments):

@@ -1,5 +1,3 @@
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,16 +52,13 @@ def test_the_weights_are_near_the_true_best_for_the_size(past, draw, size):
     assert proxy.quality[0] == pytest.approx(np.sqrt(best @ draw.sigma[0, 1:]), abs=0.12)
 
 
-def test_a_given_posterior_is_the_one_that_is_used(draw, past, monkeypatch):
-    archive = draw(200, 3)[0]
-    with warnings.catch_warnings(action="ignore", category=pr.models.ConvergenceWarning):
-        posterior = pr.fit(archive, draws=100, rounds=1)
+def test_a_given_posterior_is_the_one_that_is_used(past, past_posterior, unrelated, monkeypatch):
     monkeypatch.setattr("proxyrank.models.gibbs.running.run", None)  # so that no fit can run
-    proxy = pr.choose(archive, posterior=posterior, candidates=["orders"], size=1e12)
-    rho = posterior["posterior"]["rho"].sel(candidate="orders")
+    proxy = pr.choose(past, posterior=past_posterior, candidates=["orders"], size=1e12)
+    rho = past_posterior["posterior"]["rho"].sel(candidate="orders")
     assert proxy.quality[0] == pytest.approx(rho.mean())
     with pytest.raises(pr.InputError, match="another archive"):
-        pr.choose(past, posterior=posterior)
+        pr.choose(unrelated, posterior=past_posterior)
 
 
 def test_with_pairs_it_takes_the_true_proxy_and_not_the_one_that_shares_noise(draw):
@@ -72,13 +67,15 @@ def test_with_pairs_it_takes_the_true_proxy_and_not_the_one_that_shares_noise(dr
     assert pr.score(archive, "ols_r").idxmax() == "clicks"
 
 
+@pytest.mark.filterwarnings("ignore::proxyrank.models.ConvergenceWarning")
 def test_an_archive_that_cannot_rank_gives_no_decision(unrelated, draw):
+    posterior = pr.fit(unrelated, draws=100, rounds=1)
     with pytest.warns(decisions.ProxyWarning, match="not established"):
-        proxy = pr.choose(unrelated, quick=True)
+        proxy = pr.choose(unrelated, posterior=posterior)
     with pytest.warns(decisions.ProxyWarning, match="not established"):
         assert set(proxy.predict(draw(3, 9)[0])["decision"].values) == {"cannot tell"}
     assert proxy.threshold().value is None
-    found = decisions.rank_composites(unrelated, directionality="ols_r")
+    found = decisions.rank_composites(unrelated, directionality="ols_r", posterior=posterior)
     assert found["rank"].isnull().all() and not found["front"].any()
 
 
@@ -127,21 +124,29 @@ def test_fourteen_metrics_make_6461_composites(with_folds):
     np.testing.assert_allclose(table.sum(axis=1), 1)
 
 
-def test_composites_score_as_they_would_in_an_archive(past, draw):
-    found = decisions.rank_composites(past, directionality="ols_r")
-    names = ["bayes", "ols_r", "share_significant"]
-    scores = pr.score(past.with_composites(decisions.equal_weight_composites(past)), names)
-    ours = found[["score", "directionality", "sensitivity"]].to_dataarray()
+def test_composites_score_as_they_would_in_an_archive(past, past_posterior):
+    found = decisions.rank_composites(past, directionality="ols_r", posterior=past_posterior)
+    weights = decisions.equal_weight_composites(past)
+    scores = pr.score(past.with_composites(weights), ["ols_r", "share_significant"])
+    ours = found[["directionality", "sensitivity"]].to_dataarray()
     np.testing.assert_allclose(ours, scores, atol=1e-9)
     best = found.sel(candidate=found["directionality"].idxmax())
     assert best["front"] and best["stability"] > 0.5
-    rescaled = draw(600, 0, unit=np.array([1, 1e-6, 1e4, 1]))[0]
-    again = decisions.rank_composites(rescaled, directionality="ols_r")
-    np.testing.assert_allclose(again["score"], found["score"], atol=1e-6)
+
+    np.testing.assert_allclose(found["score"][:3], pr.rank(past_posterior)["score"])
+    sigma, w = np.concatenate(past_posterior["posterior"]["covariance"].values), weights.values[-1]
+    rho = sigma[:, 0, 1:] @ w / np.sqrt(sigma[:, 0, 0] * (sigma[:, 1:, 1:] @ w @ w))
+    assert found["score"][-1] == pytest.approx(rho.mean(), abs=0.01)
 
 
-def test_the_denoised_front_has_no_place_for_shared_noise(past):
-    found = decisions.rank_composites(past.take(range(200)))
+def test_composites_ignore_the_metrics_units(past, draw):
+    unit = np.array([1, 1e-6, 1e4, 1])
+    rescaled = decisions.equal_weight_composites(draw(600, 0, unit=unit)[0])
+    np.testing.assert_allclose(rescaled * unit[1:], decisions.equal_weight_composites(past))
+
+
+def test_the_denoised_front_has_no_place_for_shared_noise(past, past_posterior):
+    found = decisions.rank_composites(past, posterior=past_posterior)
     assert found["stability"].sel(candidate="clicks") < 0.05
     assert found["stability"].sel(candidate=["orders", "orders + visits"]).max() > 0.8
 

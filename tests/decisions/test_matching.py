@@ -61,7 +61,8 @@ def test_arrays_must_say_which_way_up_they_are(turned_proxy, draw):
 def test_a_north_star_where_lower_is_better_is_predicted_as_measured(proxy, draw):
     falling = pr.choose(draw(600, 0, settings={"lower_is_better": ["profit"]})[0], quick=True)
     ours, usual = (each.predict(table({"orders": 3})) for each in (falling, proxy))
-    assert ours["upper"] == pytest.approx(-usual["lower"]) and ours["p_positive"] < 0.1
+    assert ours["upper"] == pytest.approx(-usual["lower"])
+    assert ours["p_positive"] == pytest.approx(1 - usual["p_positive"]) and ours["mean"] < 0
     assert ours["decision"] == "ship" and "fall in the north star" in ours.attrs["rule"]
 
 

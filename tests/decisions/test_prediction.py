@@ -78,13 +78,17 @@ def test_a_model_of_fewer_metrics_is_the_marginal_one(draw):
 
 
 @pytest.mark.parametrize("level", ["full", "pairs", "variances"])
-@pytest.mark.parametrize("reading", [False, True])
-def test_intervals_cover_and_predictions_are_to_scale(draw, level, reading):
+def test_intervals_cover_and_predictions_are_to_scale(draw, level, past, past_posterior):
     new, truth = draw(1000, 3, level=level)
-    found = pr.choose(draw(600, 2, level=level)[0], quick=True).predict(new, use_north_star=reading)
-    assert 0.8 < np.mean((found["lower"] < truth) & (truth < found["upper"])) < 0.97
-    assert 0.75 < np.polyfit(found["mean"], truth, 1)[0] < 1.3
-    assert np.mean((found["mean"] - truth) ** 2) < 0.65 * np.var(truth)
+    if level == "full":
+        proxy = pr.choose(past, posterior=past_posterior)
+    else:
+        proxy = pr.choose(draw(600, 2, level=level)[0], quick=True)
+    for reading in (False, True):
+        found = proxy.predict(new, use_north_star=reading)
+        assert 0.8 < np.mean((found["lower"] < truth) & (truth < found["upper"])) < 0.97
+        assert 0.75 < np.polyfit(found["mean"], truth, 1)[0] < 1.3
+        assert np.mean((found["mean"] - truth) ** 2) < 0.65 * np.var(truth)
 
 
 def test_an_early_reading_is_used_through_the_covariance(proxy, draw):
