@@ -105,17 +105,22 @@ class Chains:
 
     def _draw_scales(self) -> None:
         """ν with the λ_k integrated out, then the λ_k, then the mean's precision."""
-        rng, (count, size) = self.rng, self.true.shape[1:]
-        deviation, precision = self.true - self.mean[:, None], np.linalg.inv(self.scale_matrix)
-        squares = np.vecdot(deviation @ precision, deviation)
+        rng, precision = self.rng, np.linalg.inv(self.scale_matrix)
+        squares, size = self._squares(precision)
         (df,) = draws.proposals(rng, [self.tail_df], [0.2])
-        density = count * (gammaln((df + size) / 2) - gammaln(df / 2) - size / 2 * np.log(df))
-        density -= (df + size) / 2 * np.log1p(squares / df[..., None]).sum(-1)
+        each = df[..., None]
+        density = gammaln((each + size) / 2) - gammaln(each / 2) - size / 2 * np.log(each)
+        density = (density - (each + size) / 2 * np.log1p(squares / each)).sum(-1)
         df = df[draws.choose(rng, density + log_prior(self.priors.lognormal("tail_df"), df))]
         self.tail_df = df
         self.scale = (df[:, None] + squares) / rng.chisquare(df[:, None] + size, squares.shape)
         distance = np.vecdot(self.mean, np.matvec(precision, self.mean))
-        self.mean_precision = rng.chisquare(1 + size, len(df)) / (1 + distance)
+        self.mean_precision = rng.chisquare(1 + self.mean.shape[1], len(df)) / (1 + distance)
+
+    def _squares(self, precision: Array) -> tuple[Array, Array | int]:
+        """Each experiment's sum of squared standardised effects, and the number of its terms."""
+        deviation = self.true - self.mean[:, None]
+        return np.vecdot(deviation @ precision, deviation), self.mean.shape[1]
 
     def _draw_candidates(self) -> None:
         """The prior's power and weight with Σ_x and μ_x integrated out, then those two."""

@@ -38,6 +38,7 @@ def run(
     *,
     chains: int | None = None,
     pointwise: bool = False,
+    start: Callable[[Data, Priors, int, np.random.Generator], Chains] = Chains,
 ) -> Run:
     """Each round doubles the chains' length and keeps every other draw, so memory stays the same.
 
@@ -46,7 +47,7 @@ def run(
         chains: In place of the sampler's.
         pointwise: Also record the distribution of each north-star reading given the candidates'.
     """
-    state = Chains(data, priors, chains or sampler.chains, np.random.default_rng(sampler.seed))
+    state = start(data, priors, chains or sampler.chains, np.random.default_rng(sampler.seed))
     kept: list[Sites] = []
     moments, recorded = np.zeros((2, *data.effect.shape)), 0
     with progress_bar(label="Sampling", total=0, show=sampler.progress) as bar:

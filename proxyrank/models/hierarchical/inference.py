@@ -91,15 +91,9 @@ def infer(estimates: Estimates, runner: Runner, *, progress: bool = False) -> In
         own = base_correlations(whole.run.sites["covariance"])
         return Inference(whole.rho, verdict_of(own), lambda: whole, 1)
 
-    # Dealt out in turn, so that each group sees the factors that neighbouring metrics share.
-    scored, own = np.flatnonzero(np.isfinite(base.weights[:, 0])), base.metrics[1:] - 1
-    groups = [
-        part[first :: -(-len(part) // GROUP)]
-        for part in (own, np.setdiff1d(scored, own))
-        for first in range(-(-len(part) // GROUP))
-    ]
+    groups, own = metric_groups(base), base.metrics[1:] - 1
     parts = [
-        _joint(_among(estimates, group), runner).rho[..., group]
+        _joint(among(estimates, group), runner).rho[..., group]
         for group in progress_bar(groups, label="Fitting groups of metrics", show=progress)
     ]
     rho = np.full((*parts[0].shape[:2], len(base.weights)), np.nan)
@@ -110,7 +104,18 @@ def infer(estimates: Estimates, runner: Runner, *, progress: bool = False) -> In
     count = np.clip((clarity >= needed_link(len(groups))).sum(), 1, 2 * GROUP)
     clearest = np.sort(own[np.argsort(-clarity)[:count]])
     verdict = verdict_of(rho[..., own], len(groups))
-    return Inference(rho, verdict, lambda: _joint(_among(estimates, clearest), runner), len(groups))
+    return Inference(rho, verdict, lambda: _joint(among(estimates, clearest), runner), len(groups))
+
+
+def metric_groups(base: BaseMetrics) -> list[Array]:
+    """The candidates of a wide archive, in sets that are small enough to fit together."""
+    # Dealt out in turn, so that each group sees the factors that neighbouring metrics share.
+    scored, own = np.flatnonzero(np.isfinite(base.weights[:, 0])), base.metrics[1:] - 1
+    return [
+        part[first :: -(-len(part) // GROUP)]
+        for part in (own, np.setdiff1d(scored, own))
+        for first in range(-(-len(part) // GROUP))
+    ]
 
 
 def short_run(data: Data, priors: Priors | None, seed: int = 0, *, decide: bool = False) -> Run:
@@ -160,7 +165,7 @@ def true_effects(
         found = infer(estimates, runner)
         joint, ruling = found.joint(), found.verdict
     else:
-        joint = _joint(_among(estimates, np.asarray(candidates)), runner)
+        joint = _joint(among(estimates, np.asarray(candidates)), runner)
         ruling = verdict_of(joint.rho)
     return TrueEffects(
         metrics=joint.base.metrics,
@@ -188,7 +193,7 @@ def _joint(base: BaseMetrics, runner: Runner) -> Joint:
     return Joint(base, Run(sites, *(values[unsorted][:, back] for values in moments)))
 
 
-def _among(estimates: Estimates, candidates: Array) -> BaseMetrics:
+def among(estimates: Estimates, candidates: Array) -> BaseMetrics:
     """The base metrics of some candidates, with positions and weights for the whole archive."""
     columns = np.r_[0, 1 + candidates]
     plain = columns.max() < estimates.effect.shape[1]

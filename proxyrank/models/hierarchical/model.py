@@ -24,6 +24,16 @@ from proxyrank.models.sampler import Sampler
 
 
 def default_model(data: Data, priors: Priors) -> None:
+    mean, sigma, scale = population(data, priors)
+    true = observe(data, priors, mean, scale[:, None, None] * sigma)
+
+    frequency = sample("frequency", dist.Exponential().expand(scale.shape))
+    covariance = population_covariance(true, mean, sigma, scale, frequency / frequency.sum())
+    deterministic("rho", correlations(deterministic("covariance", covariance), data.weights))
+
+
+def population(data: Data, priors: Priors) -> tuple[Any, Any, Any]:
+    """μ, Σ and each λ_k."""
     experiments, candidates = data.effect[:, 1:].shape
 
     def positive(name: str, *shape: int) -> Any:
@@ -48,11 +58,7 @@ def default_model(data: Data, priors: Priors) -> None:
     # Each experiment's size, its measured effects, and its true effects given those.
     df = positive("tail_df")
     scale = sample("scale", dist.InverseGamma(df / 2, df / 2).expand([experiments]))
-    true = observe(data, priors, mean, scale[:, None, None] * sigma)
-
-    frequency = sample("frequency", dist.Exponential().expand([experiments]))
-    covariance = population_covariance(true, mean, sigma, scale, frequency / frequency.sum())
-    deterministic("rho", correlations(deterministic("covariance", covariance), data.weights))
+    return mean, sigma, scale
 
 
 def observe(data: Data, priors: Priors, mean: Any, signal: Any) -> Any:
