@@ -3,7 +3,7 @@
 import re
 import runpy
 import shlex
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from unittest import mock
 
@@ -14,6 +14,7 @@ from click.testing import CliRunner
 import proxyrank as pr
 from proxyrank import estimators
 from proxyrank.cli import main
+from proxyrank.cli.fitting import fit
 from proxyrank.estimators import least_squares
 from proxyrank.ranking import ESTIMATORS, Estimator
 
@@ -64,7 +65,8 @@ def test_the_tutorial(follow):
     assert names["predicted"]["decision"].values.tolist() == ["hold", "ship", "hold"]
 
 
-def test_the_year(follow):
+def test_the_year(follow, monkeypatch):
+    monkeypatch.setattr("proxyrank.cli.choose.fit", partial(fit, draws=100, rounds=1))
     Path("shop.toml").write_text(blocks("year.md", "toml")[0] + "backtest = false")  # to save time
     steps = list(follow("year.md"))
     first, again = (output for name, _, output in steps if name == "choose")

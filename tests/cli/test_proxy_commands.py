@@ -1,6 +1,5 @@
 import json
 import re
-from functools import partial
 from io import StringIO
 
 import numpy as np
@@ -14,8 +13,12 @@ from proxyrank.decisions import Proxy
 
 
 @pytest.fixture(autouse=True)
-def short_fits(monkeypatch, without_sampling):
-    monkeypatch.setattr("proxyrank.cli.choose.fit", partial(fit, draws=100, rounds=1))
+def short_fits(monkeypatch, without_sampling, past, past_posterior):
+    def shared_or_short(archive, **options):
+        same = archive.effect.equals(past.effect)
+        return past_posterior if same else fit(archive, draws=100, rounds=1, **options)
+
+    monkeypatch.setattr("proxyrank.cli.choose.fit", shared_or_short)
 
 
 def run(*arguments):
@@ -40,7 +43,7 @@ def test_choose_then_predict_from_a_table_without_the_north_star(past, tmp_path)
 
 
 def test_choose_prints_tables(past, tmp_path):
-    past.take(range(300)).save(tmp_path / "a.nc")
+    past.save(tmp_path / "a.nc")
     printed = run("choose", tmp_path / "a.nc", "--composites", "--cost", 99).stdout
     for text in ("No threshold exists", "limlk", "gain per ship", "Pareto front"):
         assert text in " ".join(printed.split())
@@ -56,7 +59,7 @@ def test_choose_names_no_proxy_when_the_archive_cannot_rank(unrelated, tmp_path)
 
 
 def test_the_printed_rule_applies_to_the_metrics_as_measured(draw, tmp_path):
-    draw(300, 0, settings={"lower_is_better": ["orders"]})[0].save(archive := tmp_path / "a.nc")
+    draw(600, 0, settings={"lower_is_better": ["orders"]})[0].save(archive := tmp_path / "a.nc")
     printed = run("choose", archive, "--no-backtest", "--out", tmp_path / "p.json").stdout
     weights = {m: float(w) for w, m in re.findall(r"(\S+) × effect on (\w+)", printed)}
     proxy = Proxy.load(tmp_path / "p.json")

@@ -2,7 +2,9 @@ import json
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -56,3 +58,25 @@ def test_a_saved_proxy_keeps_its_ship_rule(past, proxy, draw, tmp_path):
     xr.testing.assert_identical(kept, given)
     assert (kept["decision"] == "ship").sum() < (free["decision"] == "ship").sum()
     assert loaded.rule(cost=0) == (0, 0.7)
+
+
+def test_a_proxy_that_release_0_2_0_stored():
+    """It was chosen from simulated tests. Never write it again: migrate it."""
+    proxy = Proxy.load(Path(__file__).parents[1] / "stored/0.2.0/proxy.json")
+    assert proxy.weights.to_dict() == pytest.approx(
+        {"orders": 0.56558, "complaints": -0.32328}, 1e-4
+    )
+    assert proxy.threshold().value == pytest.approx(0.0804, abs=1e-3)
+    rows = pd.DataFrame(
+        {
+            "experiment": ["a", "a", "b", "b", "c", "c"],
+            "domain": ["cart"] * 4 + ["offers"] * 2,
+            "metric": ["orders", "complaints"] * 3,
+            "effect": [1, -0.5, 2, 0.8, 1, -0.5],
+            "variance": 0.13,
+        }
+    )
+    found = proxy.predict(pr.read_archive(rows, "profit", need_north_star=False)).to_pandas()
+    assert found["decision"].tolist() == ["ship", "blocked", "cannot tell"]
+    assert found.loc["a", ["mean", "lower"]].tolist() == pytest.approx([0.7364, -0.0927], abs=1e-3)
+    assert proxy.power(1)["units"][0] == pytest.approx(1570, rel=0.01)
