@@ -15,6 +15,7 @@ from .io import borrow_correlation as borrow_correlation
 from .io import read_archive as read_archive
 from .io import summarize as summarize
 from .models import fit as fit
+from .planning import horizon as horizon
 from .planning import plan as plan
 from .ranking import rank as rank
 from .ranking import score as score

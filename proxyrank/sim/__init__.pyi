@@ -12,6 +12,7 @@ from .comparisons import gaps as gaps
 from .comparisons import mean_losses as mean_losses
 from .comparisons import summary as summary
 from .contestants import PosteriorMean as PosteriorMean
+from .cumulative import draw_readings as draw_readings
 from .generator import Simulated as Simulated
 from .generator import draw as draw
 from .generator import draw_estimates as draw_estimates

@@ -1,12 +1,14 @@
 """What more experiments, or more days, would bring."""
 
+import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from proxyrank.planning import LEVERS
+from proxyrank.report.marks import marking
 from proxyrank.report.plan_tables import lever_names
-from proxyrank.report.plots.style import COLOURS, GREY, INK, MARKERS, figure, styled
+from proxyrank.report.plots.style import BLUE, COLOURS, GREY, INK, MARKERS, VERMILION, figure, short, styled
 
 
 @styled
@@ -36,4 +38,36 @@ def levers(plan: xr.Dataset) -> Figure:
         axes.grid(axis="y")
         axes.set_xlabel(f"experiments beyond the present {facts['experiments']:,}")
     picture.legend(loc="outside upper center", ncols=5, fontsize="small")
+    return picture
+
+
+@styled
+def horizon(found: xr.Dataset) -> Figure:
+    """From `horizon`: the quality of each day's reading, beside that of the final one."""
+    facts, table, picture = found.attrs, found.to_dataframe(), figure(7, 4.2)
+    axes, day, linked = picture.subplots(), table.index, table["linked"]
+    axes.fill_between(day, table["lower"], table["upper"], color=BLUE, alpha=0.15, lw=0)
+    axes.vlines(day, table["lower"], table["upper"], color=BLUE, lw=0.8)
+    axes.plot(table["quality"], "o-", color=BLUE, label="that day's reading, with 90% interval")
+    if table["quality"][~linked].notna().any():
+        axes.plot(table["quality"][~linked], "o", color=BLUE, mfc="white", label="link unresolved")
+    axes.plot(table["final_quality"], "_-", color=INK, lw=1, label="final reading, same tests")
+    enough = facts["adequate_share"] * table["final_quality"]
+    axes.plot(enough, "_--", color=VERMILION, lw=1, label="adequate")
+    if np.isfinite(facts["earliest"]):
+        axes.axvline(facts["earliest"], color=GREY, lw=0.8, ls=":")
+    if table["quality"].isna().all():
+        axes.text(0.5, 0.5, table["reason"].iloc[0], ha="center", transform=axes.transAxes)
+    with marking(facts["lower_is_better"]):
+        name = short(facts["north_star"])
+    earliest = "no day is" if np.isnan(facts["earliest"]) else f"day {facts['earliest']:g} is"
+    axes.set(
+        title=f"{name}: {earliest} shown to be adequate",
+        xlim=(0, 1.05 * max(day.max(), 1e-9)),
+        ylim=(np.fmin(table["lower"].min(), 0), 1.02),
+        xlabel=f"days since the start (the median test ran {facts['median_length']:g})",
+        ylabel="correlation with the final true effect",
+    )
+    axes.grid(axis="y")
+    picture.legend(loc="outside lower center", ncols=2, fontsize="small")
     return picture
