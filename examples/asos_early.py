@@ -5,11 +5,12 @@ many checkpoints. Download the CSV from https://osf.io/64jsb, then:
 
     python examples/asos_early.py asos_digital_experiments_dataset.csv
 
-Each metric's final relative lift is the north star in turn, and lifts after a quarter of the test
-are the candidates. Every test is predicted by a proxy that was chosen without it.
+For each metric, the relative lift after a quarter of a test predicts its final lift. Each test is
+left out in turn, with all its arms. This takes a few minutes.
 
-True effects are unknown, so the yardstick is the measured final lift. That includes the early
-users, which favours the raw early lift. No covariances were published, and none is assumed.
+True effects are unknown, so the yardstick is the measured final lift, which includes the early
+users. `predict` estimates the true effect, and gets no credit for their noise. The forecast of the
+final reading adds that noise back. The last rows remove it from the yardstick instead.
 """
 
 import argparse
@@ -19,11 +20,15 @@ import numpy as np
 import pandas as pd
 
 import proxyrank as pr
+from proxyrank.decisions.readings import Readings
+from proxyrank.progress import progress_bar
 
-EARLY, SPLITS = 0.25, 10
+EARLY, RESAMPLES = 0.25, 2000
 COLUMNS = {
     "experiment": "experiment_id",
     "arm": "variant_id",
+    "metric": "metric_id",
+    "snapshot": "elapsed",
     "mean": "mean_t",
     "count": "count_t",
     "unit_variance": "variance_t",
@@ -33,62 +38,72 @@ COLUMNS = {
 }
 
 
-def checkpoints(path: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The last rows within the first quarter of each test, and its final rows."""
-    rows = pd.read_csv(path, dtype={"experiment_id": str, "metric_id": str})
-    time, metric = rows.pop("time_since_start"), rows.pop("metric_id")
-    arms = [rows["experiment_id"], rows["variant_id"]]
-    end = time.groupby(arms).transform("max")
-    early = time.where(time <= EARLY * end).groupby(arms).transform("max")
-    return (
-        rows[time == early].assign(metric="early " + metric),
-        rows[(time == end) & early.notna()].assign(metric="final " + metric),
-    )
+def held_out(archive: pr.Archive) -> pd.DataFrame:
+    """Each test's lifts, and what a proxy that was chosen without it makes of the early one."""
+    (final, early), omega = archive.estimates.effect.T, archive.estimates.covariance
+    # The final lift, less what it owes to the early one's error, is that of the later data.
+    weight = omega[:, 0, 1] / omega[:, 1, 1]
+    table = pd.DataFrame({"test": archive.parents, "final": final, "raw early lift": early})
+    table["z"] = final / np.sqrt(omega[:, 0, 0])
+    table["later z"] = (final - weight * early) / np.sqrt(omega[:, 0, 0] - weight * omega[:, 0, 1])
+    table["shared"] = omega[:, 0, 1] / np.sqrt(omega[:, 0, 0] * omega[:, 1, 1])
+    for test in progress_bar(np.unique(archive.parents), label=archive.north_star):
+        out = archive.parents == test
+        proxy, new = pr.choose(archive.take(~out), quick=True), archive.take(out)
+        readings = Readings.of(new, archive.metrics)  # of the final lift, only its size is used
+        table.loc[out, "predict"] = proxy.predict(new)["mean"].values
+        table.loc[out, "forecast"] = proxy.north_star_reading(readings).mean
+        table.loc[out, "archive mean"] = final[~out].mean()
+    return table
 
 
-def held_out(archive: pr.Archive, same_metric: str) -> pd.DataFrame:
-    """Predict each tenth of the tests from the rest. A test's arms stay together."""
-    effect, tables = archive.effect.to_pandas(), []
-    final = effect[archive.north_star]
-    for split in range(SPLITS):
-        out = archive.parents % SPLITS == split
-        proxy = pr.choose(archive.take(~out))
-        table = proxy.predict(archive.take(out), use_north_star=False).to_pandas()
-        tables.append(table.assign(archive_mean=final[~out].mean(), established=proxy.established))
-    se = np.sqrt(archive.variance.to_pandas()[archive.north_star])
-    table = pd.concat(tables).assign(final=final, se=se, early=effect[same_metric])
-    return table.dropna(subset=["final", "early"])
-
-
-def judged(table: pd.DataFrame) -> dict[str, object]:
-    error = table[["mean", "early", "archive_mean"]].sub(table["final"], axis=0)
-    squared, absolute = (error**2).mean(), error.abs().median()
-    # The interval is for the true effect, so it is widened by the final lift's own error.
-    reach = np.hypot((table["upper"] - table["lower"]) / 2, 1.645 * table["se"])
-    clear = table[table["final"].abs() > 1.96 * table["se"]]
-    right = (clear[["mean", "early"]].mul(clear["final"], axis=0) > 0).sum()
-    return {
-        "comparisons": len(table),
-        "proxy established": f"{table['established'].mean():.0%}",
-        "squared error / archive mean's": round(squared["mean"] / squared["archive_mean"], 2),
-        "  the same for the raw early lift": round(squared["early"] / squared["archive_mean"], 2),
-        "median error / archive mean's": round(absolute["mean"] / absolute["archive_mean"], 2),
-        "  likewise for the raw early lift": round(absolute["early"] / absolute["archive_mean"], 2),
-        "within the widened 90% interval": f"{(error['mean'].abs() <= reach).mean():.0%}",
-        "right sign, of significant finals": f"{right['mean']} of {len(clear)}",
-        "  and by the raw early lift": f"{right['early']} of {len(clear)}",
+def errors(table: pd.DataFrame) -> dict[str, str]:
+    """Ratios of errors, with 90% intervals from resampling whole tests."""
+    names = ["predict", "forecast", "raw early lift", "archive mean"]
+    error = table[names].sub(table["final"], axis=0).abs().to_numpy()
+    tests, rng = list(table.groupby("test").indices.values()), np.random.default_rng(0)
+    picks = [range(len(tests)), *rng.integers(len(tests), size=(RESAMPLES, len(tests)))]
+    samples = [error[np.concatenate([tests[k] for k in pick])] for pick in picks]
+    losses = {
+        "squared": pd.DataFrame([np.mean(each**2, 0) for each in samples], columns=names),
+        "median": pd.DataFrame([np.median(each, 0) for each in samples], columns=names),
     }
+    found = {"comparisons": str(len(table))}
+    for ours in names[:2]:
+        for kind, loss in losses.items():
+            for rival in names[2:]:
+                ratio = loss[ours] / loss[rival]
+                lower, upper = ratio[1:].quantile([0.05, 0.95])
+                label = f"{ours}: {kind} error / {rival}'s"
+                found[label] = f"{ratio[0]:.2f} ({lower:.2f} to {upper:.2f})"
+    return found
+
+
+def agreement(table: pd.DataFrame) -> dict[str, str]:
+    found = {"median sampling-error correlation": f"{table['shared'].median():.2f}"}
+    for z, what in {"z": "finals", "later z": "later data"}.items():
+        clear = table[table[z].abs() > 1.96]
+        for name in ("predict", "forecast", "raw early lift"):
+            right = (clear[name] * clear[z] > 0).sum()
+            found[f"{name}: sign of significant {what}"] = f"{right} of {len(clear)}"
+        same = (table["raw early lift"] * table[z] > 0).mean()
+        found[f"raw early lift: sign of all {what}"] = f"{same:.0%}"
+    return found
 
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("csv")
+rows = pd.read_csv(parser.parse_args().csv, dtype={"experiment_id": str, "metric_id": str})
+time = rows["time_since_start"]
+rows["elapsed"] = time / time.groupby([rows["experiment_id"], rows["variant_id"]]).transform("max")
+
 warnings.simplefilter("ignore", pr.decisions.ProxyWarning)
-early, final = checkpoints(parser.parse_args().csv)
-for title, own_only in {"the metric's own early lift": True, "all four early lifts": False}.items():
-    results = {}
-    for north_star, rows in final.groupby("metric"):
-        own = north_star.replace("final", "early")
-        table = pd.concat([rows, early[early["metric"] == own] if own_only else early])
-        archive = pr.read_archive(table, north_star, columns=COLUMNS, relative=True)
-        results[north_star] = judged(held_out(archive, own))
-    print(f"Candidates: {title}", pd.DataFrame(results).to_string(), "", sep="\n")
+tables = {
+    f"metric {name}": held_out(
+        pr.planning.early_archive(rows, name, EARLY, columns=COLUMNS, relative=True)
+    )
+    for name in sorted(rows["metric_id"].unique())
+}
+print(pd.DataFrame({name: errors(table) for name, table in tables.items()}).to_string(), end="\n\n")
+tables["all"] = pd.concat(tables.values())
+print(pd.DataFrame({name: agreement(table) for name, table in tables.items()}).to_string())

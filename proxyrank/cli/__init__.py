@@ -15,7 +15,7 @@ JOBS = {
     "Get started": ("demo", "summarize"),
     "Find the best proxy": ("rank", "diagnose", "sweep", "report"),
     "Decide with it": ("choose", "predict", "check", "export"),
-    "Plan and study": ("plan", "power", "simulate", "variance"),
+    "Plan and study": ("plan", "horizon", "power", "simulate", "variance"),
 }
 COMMANDS = tuple(name for names in JOBS.values() for name in names)
 

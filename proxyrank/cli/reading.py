@@ -27,7 +27,7 @@ relative_option = click.option(
     "--relative", is_flag=True, help="Turn arms' means into relative lifts, not differences."
 )
 
-_READING = {
+READING = {
     "north_star": click.option(
         "--north-star", metavar="METRIC", help="The metric that the others should track."
     ),
@@ -87,7 +87,7 @@ def archive_options(command: Command, required: bool = True, **fixed: Any) -> Co
         from proxyrank import io
         from proxyrank.io.saved import archive_paths
 
-        reading = {name: options.pop(name) for name in _READING}
+        reading = {name: options.pop(name) for name in READING}
         if not archive:
             return command(archive=None, **options)
         source = archive[0] if len(archive) == 1 else archive
@@ -108,7 +108,7 @@ def archive_options(command: Command, required: bool = True, **fixed: Any) -> Co
         return command(archive=loaded, **options)
 
     argument = click.argument("archive", nargs=-1, required=required)
-    return together(argument, *_READING.values(), _borrow_option)(with_archive)
+    return together(argument, *READING.values(), _borrow_option)(with_archive)
 
 
 optional_archive_options = partial(archive_options, required=False)

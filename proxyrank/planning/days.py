@@ -76,7 +76,8 @@ def horizon(
     found = pd.DataFrame(rows, pd.Index(days, name="day"))
     found["linked"] = found["reason"] == ""
     found["adequate"] = found["linked"] & (found["quality"] >= adequate * found["final_quality"])
-    return xr.Dataset(found).assign_attrs(
+    variables = {name: ("day", column.tolist()) for name, column in found.items()}
+    return xr.Dataset(variables, {"day": days}).assign_attrs(
         north_star=readings.metric,
         lower_is_better=list(readings.final.settings.lower_is_better or ()),
         comparisons=int(np.isfinite(final.effect).sum()),
@@ -104,7 +105,9 @@ def _heterogeneity(effect: Array, variance: Array) -> float:
             f"{MIN_EXPERIMENTS} are needed. Add experiments."
         )
     effect, weight = effect[known], 1 / variance[known]
-    return float(chi2.sf(weight @ (effect - np.average(effect, None, weight)) ** 2, len(effect) - 1))
+    return float(
+        chi2.sf(weight @ (effect - np.average(effect, None, weight)) ** 2, len(effect) - 1)
+    )
 
 
 def _judged(archive: Archive, effects_vary: bool, seed: int) -> dict[str, Any]:

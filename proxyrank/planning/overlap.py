@@ -14,8 +14,9 @@ import numpy as np
 from proxyrank.archive import Array
 from proxyrank.io.repeated import Reading
 
-# The values of log κ. Its prior is normal about 0, and wide.
-LOG_KAPPA, PRIOR_SD = np.linspace(-6, 2.5, 171), 1.5
+# The values of log κ. Its prior peaks at 0 and is wider below, since habits are the rule.
+LOG_KAPPA = np.linspace(-6, 2.5, 171)
+PRIOR_SD = np.where(LOG_KAPPA < 0, 1.5, 0.5)
 
 # c is at most this power of the share of days elapsed, so that κ has something to work on where
 # neither counts nor spreads change. Units that enter steadily give a power of 1 / 2 or more.
@@ -44,12 +45,13 @@ def _log_posterior(correlation: Array, early: Reading, final: Reading) -> Array:
     """Given the final z-score z, the early one has mean c z and variance 1 - c².
 
     That holds for any true effect that keeps pace with the data. One that does not adds variance,
-    so the variance may be larger by a common factor, but no smaller.
+    so the variance may be larger by a common factor, whose prior falls as its square.
     """
     x, z = (reading.effect / np.sqrt(reading.variance) for reading in (early, final))
     quiet = np.isfinite(x) & (np.abs(z) < QUIET)
     c = correlation[:, quiet]
-    variance = np.geomspace(1, 16, 17)[:, None, None] * (1 - c**2) * (TAIL_DF - 2) / TAIL_DF
+    factor = np.geomspace(1, 16, 33)[:, None]
+    variance = factor[..., None] * (1 - c**2) * (TAIL_DF - 2) / TAIL_DF
     squares = (x[quiet] - c * z[quiet]) ** 2 / variance
     likelihood = -(np.log(variance) + (TAIL_DF + 1) * np.log1p(squares / TAIL_DF)).sum(-1) / 2
-    return np.asarray(likelihood.max(0) - (LOG_KAPPA / PRIOR_SD) ** 2 / 2)
+    return np.asarray((likelihood - 2 * np.log(factor)).max(0) - (LOG_KAPPA / PRIOR_SD) ** 2 / 2)

@@ -1,4 +1,4 @@
-"""What a study can compare: registered estimators, NUTS posteriors, and the user's functions."""
+"""What a study can compare: registered estimators, posteriors, and the user's functions."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -21,7 +21,7 @@ Contestant = str | Callable[[Archive], Any]
 
 @dataclass(frozen=True)
 class PosteriorMean:
-    """A model's posterior mean of ρ by NUTS, as an estimator. `options` go to `fit`."""
+    """A model's posterior mean of ρ from `fit`, as an estimator. `options` go to `fit`."""
 
     model: str = "auto"
     options: Mapping[str, Any] = field(default_factory=dict)

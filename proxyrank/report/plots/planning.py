@@ -8,7 +8,17 @@ from matplotlib.ticker import PercentFormatter
 from proxyrank.planning import LEVERS
 from proxyrank.report.marks import marking
 from proxyrank.report.plan_tables import lever_names
-from proxyrank.report.plots.style import BLUE, COLOURS, GREY, INK, MARKERS, VERMILION, figure, short, styled
+from proxyrank.report.plots.style import (
+    BLUE,
+    COLOURS,
+    GREY,
+    INK,
+    MARKERS,
+    VERMILION,
+    figure,
+    short,
+    styled,
+)
 
 
 @styled
@@ -60,9 +70,9 @@ def horizon(found: xr.Dataset) -> Figure:
         axes.text(0.5, 0.5, table["reason"].iloc[0], ha="center", transform=axes.transAxes)
     with marking(facts["lower_is_better"]):
         name = short(facts["north_star"])
-    earliest = "no day is" if np.isnan(facts["earliest"]) else f"day {facts['earliest']:g} is"
+    earliest = "none" if np.isnan(facts["earliest"]) else f"{facts['earliest']:g}"
     axes.set(
-        title=f"{name}: {earliest} shown to be adequate",
+        title=f"Earliest adequate day for '{name}': {earliest}",
         xlim=(0, 1.05 * max(day.max(), 1e-9)),
         ylim=(np.fmin(table["lower"].min(), 0), 1.02),
         xlabel=f"days since the start (the median test ran {facts['median_length']:g})",
