@@ -70,15 +70,14 @@ class RepeatedReadings:
         metric = naming.find_name(
             metrics[0] if north_star is None else str(north_star), metrics, "metric", name
         )
-        options = {"control": control, "relative": relative, "confidence": confidence}
+        options: dict[str, Any] = {"control": control, "relative": relative}
         for option, names in {"lower_is_better": lower_is_better, "log": log}.items():
-            options[option] = [metric] * (
-                metric in naming.find_names(names, metrics, "metric", name)
-            )
+            options[option] = {metric} & {*naming.find_names(names, metrics, "metric", name)}
         rows = rows[rows["metric"] == metric]
         day, by_calendar = _days(rows, name)
         rows = rows.assign(day=day).sort_values("day", kind="stable")
         _refuse_other_tables(rows, name)
+        options["confidence"] = confidence
         return cls(metric, rows.sort_index(), options, since, by_calendar)
 
     @cached_property

@@ -69,7 +69,7 @@ def plan(
     posterior = _short_fit(archive, seed) if posterior is None else posterior
     draws = models.true_effects_of(archive, posterior, need_seed(seed))
     design = Design.of(archive.estimates, draws)
-    covered = np.isfinite(draws.weights).all(1)
+    covered = np.isfinite(draws.weights.sum(1))
     future = Preposterior.of(
         _as_scale_matrices(draws) / outer(design.unit),
         draws.tail_df,

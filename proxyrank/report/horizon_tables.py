@@ -26,9 +26,10 @@ def findings(found: xr.Dataset) -> list[str]:
     row = table.loc[day]
     return [
         lead,
-        f"In a median test, that day's reading correlates {row['quality']:z.2f} with the final true "
-        f"effect (90% interval {row['lower']:z.2f} to {row['upper']:z.2f}), and the final reading "
-        f"{row['final_quality']:.2f}. The median test ran {facts['median_length']:g} days.",
+        f"In a median test, that day's reading correlates {row['quality']:z.2f} with the final "
+        f"true effect (90% interval {row['lower']:z.2f} to {row['upper']:z.2f}), and the final "
+        f"reading {row['final_quality']:.2f}.",
+        f"The median test ran {facts['median_length']:g} days.",
         f"The two readings share units, which explains {percent(row['shared'])} of their "
         "covariance. That part is not counted.",
     ]

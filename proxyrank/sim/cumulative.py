@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from proxyrank.sim.generator import stream
 
@@ -43,7 +44,7 @@ def draw_readings(
     control, treatment = means.sum(2) / present.sum(0)
     sd = np.sqrt((habit * stayed**2 + (1 - habit) * stayed).sum(0) / present.sum(0))
     count = cohort[:, 0] * present.sum(0)
-    columns = {"experiment": np.char.add("test-", np.arange(tests).astype(str))[:, None]}
+    columns: dict[str, ArrayLike] = {"experiment": [[f"test-{k}"] for k in range(tests)]}
     columns |= {"metric": "spend", "snapshot": day, "mean": treatment, "sd": sd, "count": count}
     columns |= {"control_mean": control, "control_sd": sd, "control_count": count}
     return pd.DataFrame({n: np.broadcast_to(v, count.shape).ravel() for n, v in columns.items()})
