@@ -31,10 +31,14 @@ def print_csv(ranking: xr.Dataset, beside: xr.DataArray | None) -> None:
 
 
 def print_document(ranking: xr.Dataset, beside: xr.DataArray | None) -> None:
+    print_json(document(ranking, beside))
+
+
+def document(ranking: xr.Dataset, beside: xr.DataArray | None) -> dict[str, Any]:
     table = tables.exact_table(ranking, beside)
     ends = {"mean": "error_slope", "lower": "error_slope_lower", "upper": "error_slope_upper"}
     slope = {end: ranking[name].item() for end, name in ends.items() if name in ranking}
-    document: dict[str, Any] = {
+    return {
         "can_rank": ranking["can_rank"].item(),
         "leader": table["candidate"][0] if table["rank"][0] == 1 else None,
         "summary": " ".join(conclusion(ranking)),
@@ -43,7 +47,6 @@ def print_document(ranking: xr.Dataset, beside: xr.DataArray | None) -> None:
         "undefined": wording.undefined(ranking, beside),
         "candidates": table.to_dict("records"),
     }
-    print_json(document)
 
 
 PRINTERS = {"table": print_table, "csv": print_csv, "json": print_document}

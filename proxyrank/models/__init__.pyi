@@ -1,4 +1,3 @@
-from .bivariate.shrinkage import shrunken_effects as shrunken_effects
 from .cache import keep_compiled_models as keep_compiled_models
 from .comparison import compare_models as compare_models
 from .convergence import MAX_RHAT as MAX_RHAT
@@ -22,3 +21,4 @@ from .posterior import settings_of as settings_of
 from .priors import Priors as Priors
 from .ranking_rule import Verdict as Verdict
 from .sampler import Sampler as Sampler
+from .shrinkage import shrunken_effects as shrunken_effects

@@ -32,7 +32,7 @@ class Alert:
 
 @dataclass(frozen=True)
 class Table:
-    """A frame's columns. A folded table opens when its caption is clicked."""
+    """A frame's columns, the first of which stays in view. If folded, it opens on a click."""
 
     caption: str
     frame: pd.DataFrame
@@ -45,6 +45,22 @@ class Table:
     @property
     def numeric(self) -> list[bool]:
         return [dtype.kind in "fiu" for dtype in self.frame.dtypes]
+
+
+@dataclass(frozen=True)
+class Code:
+    """Text to copy, and any query that goes with it."""
+
+    text: str
+    query: str = ""
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Blocks that open when their caption is clicked, and are always printed."""
+
+    caption: str
+    blocks: Sequence["Block"]
 
 
 @dataclass(frozen=True)
@@ -61,4 +77,4 @@ class Picture:
         return base64.b64encode(image.getvalue()).decode()
 
 
-Block = str | Heading | Bullets | Alert | Table | Picture
+Block = str | Heading | Bullets | Alert | Table | Code | Folded | Picture

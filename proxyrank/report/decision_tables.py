@@ -23,16 +23,16 @@ def metrics(proxy: Proxy) -> pd.DataFrame:
         name: table[name].map(form.format, na_action="ignore").fillna("")
         for name, form in forms.items()
     }
-    shown = table[["metric"]].assign(weight=table["weight"].map(_number), **columns)
+    shown = table[["metric"]].assign(weight=table["weight"].map(number), **columns)
     return shown.rename(columns={"quality": "quality so far"})
 
 
 def standing(backtests: Sequence[xr.Dataset]) -> list[str]:
     """How the rule that is printed for copying did in each backtest, and what follows."""
-    sentences, bad = [], []
+    sentences = []
     for backtest in backtests:
         found, row = backtesting.standing(backtest), backtest.sel(rule=backtesting.FIXED_RULE)
-        total, lower, upper = (_number(row[f"total_return{end}"].item(), "z.2g") for end in ENDS)
+        total, lower, upper = (number(row[f"total_return{end}"].item(), "z.2g") for end in ENDS)
         where = "Forward in time" if backtest.attrs["order"] == "forward" else "In the backtest"
         sentences.append(
             f"{where}, this rule returned {total} (90% interval {lower} to {upper}) and came "
@@ -40,18 +40,24 @@ def standing(backtests: Sequence[xr.Dataset]) -> list[str]:
         )
         if found.beaten_by:
             sentences.append(f"It was out-earned beyond chance by: {'; '.join(found.beaten_by)}.")
-        bad += [backtest["total_return"].to_series()] * found.does_badly
+    if advice := after_a_bad_backtest(backtests):
+        return ["This rule did badly.", *sentences, advice]
+    return sentences or ["This rule has not been backtested."]
+
+
+def after_a_bad_backtest(backtests: Sequence[xr.Dataset]) -> str:
+    """What to do if the rule did badly in any of them; empty if it did not."""
+    bad = [b["total_return"].to_series() for b in backtests if backtesting.standing(b).does_badly]
     if not bad:
-        return sentences or ["This rule has not been backtested."]
-    advice = "The archive does not show that it pays to follow it."
+        return ""
     if all(total["prediction"] > max(total[backtesting.FIXED_RULE], 0) for total in bad):
-        advice = "Prefer `predict`, which allows for each test's own noise, and earned more."
-    return ["This rule did badly.", *sentences, advice]
+        return "Prefer `predict`, which allows for each test's own noise, and earned more."
+    return "The archive does not show that it pays to follow it."
 
 
 def weights(comparison: xr.Dataset) -> pd.DataFrame:
     """From `compare_weights`: a row per metric."""
-    return comparison["weight"].T.to_pandas().map(_number).reset_index().rename_axis(columns=None)
+    return comparison["weight"].T.to_pandas().map(number).reset_index().rename_axis(columns=None)
 
 
 def qualities(comparison: xr.Dataset) -> pd.DataFrame:
@@ -98,7 +104,8 @@ def backtest_findings(backtest: xr.Dataset) -> list[str]:
 def front(composites: xr.Dataset) -> pd.DataFrame:
     """From `rank_composites`: the Pareto front, the most sensitive first."""
     table = composites.to_dataframe().query("front").sort_values("sensitivity", ascending=False)
-    table = table.assign(rank=table["rank"].astype(int), stability=table["stability"].map(percent))
+    shares = {name: table[name].map(percent) for name in ("sensitivity", "stability")}
+    table = table.assign(rank=table["rank"].astype(int), **shares)
     return table[["rank", "sensitivity", "directionality", "stability"]].reset_index()
 
 
@@ -110,7 +117,7 @@ def front_findings(composites: xr.Dataset) -> list[str]:
         f"Of {composites.sizes['candidate']:,} metrics and equal-weight composites, "
         f"{best['candidate'].item()!r} has the highest estimated true-effect correlation with "
         f"the north star, {best['score']:.2f}.",
-        f"The Pareto front of sensitivity against {composites.attrs['axis']} holds "
+        f"The Pareto front of sensitivity against directionality holds "
         f"{composites['front'].sum():d}, and the steadiest is there in "
         f"{percent(composites['stability'].where(composites['front']).max().item())} of resamples.",
     ]
@@ -123,7 +130,7 @@ def predictions(predicted: xr.Dataset) -> pd.DataFrame:
     composite = zip(table["composite"], table["composite_se"], strict=True)
     columns = {
         "composite (se)": [
-            "" if np.isnan(c) else f"{_number(c)} ({_number(se)})" for c, se in composite
+            "" if np.isnan(c) else f"{number(c)} ({number(se)})" for c, se in composite
         ],
         "effect (90% interval)": _with_interval(table["mean"], table["lower"], table["upper"]),
         f"P(effect {'<' if lower else '>'} 0)": better.map(percent),
@@ -135,8 +142,8 @@ def predictions(predicted: xr.Dataset) -> pd.DataFrame:
     return table[["experiment"]].assign(**columns)
 
 
-def check_findings(checked: xr.Dataset) -> list[str]:
-    """From `Proxy.check`: the status, and its grounds."""
+def check_findings(checked: xr.Dataset, brief: bool = False) -> list[str]:
+    """From `Proxy.check`: the status, and its grounds. If `brief`, without the coverage."""
     facts = checked.attrs
     tests = f"{facts['matured']} matured test{'s' * (facts['matured'] != 1)}"
     sentences = [
@@ -147,12 +154,12 @@ def check_findings(checked: xr.Dataset) -> list[str]:
         }[facts["status"]]
     ]
     if facts["launches"]:
-        ends = [_number(facts[f"delivered{end}"]) for end in ENDS]
+        ends = [number(facts[f"delivered{end}"]) for end in ENDS]
         sentences.append(
-            f"Its {facts['launches']} launches promised a gain of {_number(facts['promised'])} "
+            f"Its {facts['launches']} launches promised a gain of {number(facts['promised'])} "
             "and delivered {} (90% interval {} to {}).".format(*ends)
         )
-    if facts["matured"]:
+    if facts["matured"] and not brief:
         sentences.append(f"Its 90% intervals held {facts['coverage']:.0%} of the measured effects.")
     if facts["status"] == BROKEN:
         blame = "No one metric is to blame: the north star's effects have shifted."
@@ -190,8 +197,8 @@ def check_periods(checked: xr.Dataset, most: int = 6) -> pd.DataFrame:
                 "from": names[run[0]],
                 "comparisons": len(part),
                 "launches": int(part["ships"].sum()),
-                "promised gain": _number(launched["promised"]),
-                "delivered": _number(launched["delivered"]),
+                "promised gain": number(launched["promised"]),
+                "delivered": number(launched["delivered"]),
                 "mean residual": f"{part['residual'].mean():+z.2f}",
                 "in the 90% interval": f"{part['covered'].mean():.0%}",
             }
@@ -199,7 +206,7 @@ def check_periods(checked: xr.Dataset, most: int = 6) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _number(value: float, form: str = "z.3g") -> str:
+def number(value: float, form: str = "z.3g") -> str:
     if np.isnan(value):
         return "undefined"
     return f"{value:z,.0f}" if abs(value) >= 10 ** int(form[-2]) else format(value, form)
@@ -209,8 +216,6 @@ def _with_interval(
     values: pd.Series, lower: pd.Series, upper: pd.Series, form: str = "z.3g"
 ) -> list[str]:
     return [
-        "undefined"
-        if np.isnan(row[0])
-        else "{} ({} to {})".format(*(_number(v, form) for v in row))
+        "undefined" if np.isnan(row[0]) else "{} ({} to {})".format(*(number(v, form) for v in row))
         for row in zip(values, lower, upper, strict=True)
     ]

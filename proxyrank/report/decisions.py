@@ -1,83 +1,135 @@
-"""The report's section on what to do: the proxy, its ship rule, a backtest and the composites."""
+"""The report's section on the evidence for the rule: its record, backtests and alternatives."""
 
-import warnings
 from collections.abc import Iterator
+from typing import Any
 
-from proxyrank import decisions
-from proxyrank.decisions import proxy_summary
+import xarray as xr
+
+from proxyrank import decisions, models
+from proxyrank.decisions import Proxy, proxy_summary
 from proxyrank.decisions.composites import base_metrics, composite_count
-from proxyrank.decisions.front import LEAST_RESAMPLES
+from proxyrank.decisions.matching import spellings
 from proxyrank.diagnostics.needs import CannotRun
 from proxyrank.report import decision_tables as tables
-from proxyrank.report.blocks import Alert, Block, Bullets, Heading, Picture, Table
+from proxyrank.report.blocks import Alert, Block, Bullets, Folded, Heading, Picture, Table
 from proxyrank.report.case import Case
 from proxyrank.report.plots import decisions as plots
+from proxyrank.report.plots import monitoring
 
 MOST_COMPOSITES = 10_000
-# Each resample refits `bayes`, so larger archives than 300 × 14 get fewer than 100.
-RESAMPLING_WORK = 100 * 300 * 14**2
+# Composites times experiments that take about a second to score.
+MOST_CELLS = 3_000_000
 
 
 def section(case: Case) -> Iterator[Block]:
-    try:
-        with warnings.catch_warnings(action="ignore", category=decisions.ProxyWarning):
-            proxy = decisions.choose(case.archive, seed=case.seed)
-    except CannotRun as error:
-        yield f"Not run: {error}"
+    if case.checked is not None:
+        yield from _record(case.checked)
+    if not isinstance(proxy := case.proxy, Proxy):
+        yield f"Not run: {proxy}"
         return
     if not proxy.established:
-        yield Alert(proxy_summary.headline(proxy))
+        yield proxy.caveat
         return
-    yield " ".join([*proxy_summary.headline(proxy), proxy.threshold().reason])
-    if proxy.failures:
-        yield Alert(proxy_summary.failures(proxy))
+    yield Alert(proxy_summary.failures(proxy))
+    others = [Folded("Other weights", _tried(_weights(case, proxy)))]
+    others += [Folded("Equal-weight composites", _tried(_front(case)))]
+    yield from _backtests(case)
+    yield Folded("The threshold, and what each metric adds", list(_parts(proxy)))
+    yield from others
+
+
+def _tried(blocks: Iterator[Block]) -> list[Block]:
+    try:
+        return list(blocks)
+    except CannotRun as error:
+        return [f"Not run: {error}"]
+
+
+def _record(checked: xr.Dataset) -> Iterator[Block]:
+    yield Heading("Since the proxy was chosen")
+    yield Bullets([*tables.check_findings(checked), *checked.attrs["notes"]])
+    if checked.attrs["matured"]:
+        caption = "What the proxy promised in the later tests, and what they delivered."
+        yield Picture(caption, monitoring.track_record(checked))
+        yield Table("The later tests, in runs", tables.check_periods(checked))
+    if checked.attrs["tests"]:
+        yield Table("Each metric in the later tests", tables.check_metrics(checked))
+
+
+def _backtests(case: Case) -> Iterator[Block]:
+    yield Heading("Backtest")
+    yield from (f"Not run: {obstacle}" for obstacle in case.backtest_obstacles)
+    if not case.backtests:
+        return
+    yield (
+        "The rule above is the row 'composite above threshold'. So that no test judges itself, its "
+        "weights and threshold are learned again, with the same options, without the tests that "
+        "they decide."
+    )
+    for backtest in case.backtests:
+        title = "Forward in time" if backtest.attrs["order"] == "forward" else "In random splits"
+        picture = Picture(
+            f"{title}: what each ship rule would have earned, with 90% intervals.",
+            plots.returns(backtest),
+        )
+        figures = [
+            Bullets(tables.backtest_findings(backtest)),
+            Table("The backtest in figures", tables.returns(backtest), folded=False),
+        ]
+        yield picture
+        yield Folded(f"{title}: figures and notes", figures)
+
+
+def _parts(proxy: Proxy) -> Iterator[Block]:
     yield Picture(
-        "The true north-star effect to expect at each reading of the proxy, in a test of the "
-        "median size. The choose command sets a threshold for any launch cost and size.",
+        "The true north-star effect to expect at each reading of the composite, in a test of the "
+        "size that the rule assumes.",
         plots.ship_threshold(proxy),
     )
-    for title, part in {"Weights": _weights, "Backtest": _backtest, "Composites": _front}.items():
-        yield Heading(title)
-        try:
-            yield from part(case)
-        except CannotRun as error:
-            yield f"Not run: {error}"
-
-
-def _weights(case: Case) -> Iterator[Block]:
-    comparison = decisions.compare_weights(case.archive, seed=case.seed)
     yield Table(
-        "The proxy has the posterior weights. Quality is the correlation of a composite's reading "
-        "with the true north-star effect.",
+        "What each metric added when the proxy was chosen. Quality is the correlation in one test",
+        tables.metrics(proxy),
+        folded=False,
+    )
+    yield from proxy_summary.suggestion(proxy)
+
+
+def _weights(case: Case, proxy: Proxy) -> Iterator[Block]:
+    failing = proxy.fails_in(case.archive)
+    fitting: dict[str, Any] = {"posterior": case.joint}
+    if failing.any():
+        fitting = {"quick": True, "priors": models.priors_of(case.posterior)}
+    comparison = decisions.compare_weights(
+        case.archive.take(~failing),
+        candidates=list(spellings(proxy.metrics, case.archive).values()),
+        size=proxy.size,
+        seed=case.seed,
+        **fitting,
+    )
+    yield Table(
+        "Four ways to weigh the rule's metrics on this archive. Quality is the correlation in one "
+        "test",
         tables.qualities(comparison),
         folded=False,
     )
     yield Table("Each set of weights, in the metrics' own units", tables.weights(comparison))
 
 
-def _backtest(case: Case) -> Iterator[Block]:
-    backtest = decisions.backtest(case.archive, seed=case.seed)
-    yield Bullets([" ".join(tables.standing([backtest])), *tables.backtest_findings(backtest)])
-    yield Picture(
-        "What each ship rule would have earned, with 90% intervals.", plots.returns(backtest)
-    )
-    yield Table("The backtest in figures", tables.returns(backtest))
-
-
 def _front(case: Case) -> Iterator[Block]:
     count = len(base_metrics(case.archive))
-    fitting = [size for size in range(2, 7) if composite_count(count, size) <= MOST_COMPOSITES]
-    if not fitting:
+    sizes = [size for size in range(2, 7) if composite_count(count, size) <= MOST_COMPOSITES]
+    if not sizes:
         raise CannotRun("there are too many composites. Use `proxyrank choose --composites`.")
-    affordable = RESAMPLING_WORK // (count**2 * len(case.archive.experiments))
-    resamples = min(100, max(LEAST_RESAMPLES, affordable))
+    affordable = MOST_CELLS // len(case.archive.experiments)
+    largest = max(size for size in sizes if size == 2 or composite_count(count, size) <= affordable)
     composites = decisions.rank_composites(
-        case.archive, largest=fitting[-1], resamples=resamples, seed=case.seed
+        case.archive, largest=largest, seed=case.seed, posterior=case.joint
     )
     yield " ".join(tables.front_findings(composites))
     yield Picture(
-        f"Every mean of up to {min(fitting[-1], count)} standardized metrics. Stability is "
-        f"over {resamples} resamples of the experiments.",
+        f"Every mean of up to {min(largest, count)} standardized metrics. The front holds those "
+        "that no other beats on both axes, and stability is the share of resamples that keep one "
+        "there.",
         plots.pareto_front(composites),
     )
     yield Table("The Pareto front", tables.front(composites))

@@ -1,21 +1,24 @@
 """The report: one HTML file that needs no network and runs no script."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 import jinja2
 import xarray as xr
-from markupsafe import Markup, escape
 
 from proxyrank import models, storage
 from proxyrank.archive import Archive
+from proxyrank.decisions import Proxy
 from proxyrank.errors import InputError
 from proxyrank.progress import progress_bar
-from proxyrank.report import tables, wording
-from proxyrank.report.blocks import Block
+from proxyrank.report import markup, shortlist, wording
+from proxyrank.report.answer import answer
 from proxyrank.report.case import Case
+from proxyrank.report.counts import Counts
 from proxyrank.report.marks import mark, marking
+from proxyrank.report.practice import Practice
 from proxyrank.report.sections import SECTIONS, Section
 
 
@@ -26,6 +29,11 @@ def write_report(
     *,
     top: int = 5,
     sections: Mapping[str, Section] = SECTIONS,
+    proxy: Proxy | None = None,
+    cost: float | None = None,
+    incumbent: str | None = None,
+    matured: Archive | None = None,
+    executor: Executor | None = None,
     **fitting: Any,
 ) -> xr.Dataset:
     """Write the whole case on one page, and return the ranking that it shows.
@@ -37,48 +45,61 @@ def write_report(
             it is fitted here. Its seed serves the diagnostics too.
         top: The length of the shortlist.
         sections: What follows the first screen: by title, a function from a `Case` to blocks.
+        proxy: The rule to report on. By default one is chosen from the archive.
+        cost: The north star's gain that a launch must exceed to pay: by default the proxy's, or 0.
+        incumbent: The candidate that decides launches today.
+        matured: Later tests to check the rule against.
+        executor: Processes that share the diagnostics and the backtests.
         fitting: Arguments of `fit`, such as `model` and `seed`, if there is no `posterior`.
     """
     if posterior is not None and fitting:
         raise InputError(f"`{min(fitting)}` cannot change a fitted posterior. Give one of the two.")
-    with storage.atomic(path) as scratch, marking(archive.settings.get("lower_is_better", [])):
+    practice = Practice(proxy, cost, incumbent, matured)
+    practice.check(archive)
+    with storage.atomic(path) as scratch:
         if posterior is None:
             posterior = models.fit(archive, log_likelihood=True, predictive=True, **fitting)
-        case = Case(archive, posterior, top)
-        loader = jinja2.PackageLoader(__package__)
-        environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
-        environment.filters["prose"] = _prose
-        environment.filters["marked"] = lambda name: f"{name}{mark(name)}"
-        page = environment.get_template("page.html").render(
-            titles=list(sections), sections=_worked_out(sections, case), **_first_screen(case)
-        )
-        scratch.write_text(page, encoding="utf-8")
+        case = Case(archive, posterior, top, practice, executor)
+        scratch.write_text(render(case, sections), encoding="utf-8")
     return case.ranking
 
 
-def _first_screen(case: Case) -> dict[str, Any]:
-    ranking, archive = case.ranking, case.archive
-    shortlist = tables.exact_table(ranking).dropna(subset="rank").head(case.top)
-    return {
-        "archive": archive,
-        "simulated": archive.settings.get("covariance_source") == "simulated",
-        "headline": wording.headline(ranking),
-        "confidence": wording.confidence(ranking),
-        "shortlist": shortlist.to_dict("records"),
-        "has_rest": case.top < ranking["score"].count(),
-        "top": case.top,
-        "why": wording.grounds(ranking, case.diagnosis),
-        "caveats": wording.caveats(ranking),
-        "problems": ranking.attrs["problems"],
+def render(case: Case, sections: Mapping[str, Section] = SECTIONS) -> str:
+    """The page's HTML. A section that yields nothing is left out."""
+    archive, templates = case.archive, _templates(case.archive)
+    case.start()
+    with marking(archive.settings.lower_is_better or ()):
+        # The last sections need the least of the executor, so they are drawn while it works.
+        drawn = {
+            title: templates.get_template("section.html").render(blocks=list(section(case)))
+            for title, section in progress_bar(
+                [*sections.items()][::-1], label="Writing the report"
+            )
+        }
+        return templates.get_template("page.html").render(
+            sections={title: drawn[title] for title in sections if drawn[title].strip()},
+            archive=archive,
+            simulated=archive.settings.covariance_source == "simulated",
+            counts=Counts.of(archive),
+            answer=answer(case),
+            unsettled=bool(case.ranking.attrs["problems"]),
+            composite=shortlist.composite(case),
+            shortlist=shortlist.candidates(case),
+            standing=shortlist.standing(case),
+            caveats=wording.opposed(case.ranking),
+        )
+
+
+def _templates(archive: Archive) -> jinja2.Environment:
+    loader = jinja2.PackageLoader(__package__)
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    names = [archive.north_star, *archive.candidates, *archive.experiments]
+    environment.filters |= {
+        "prose": partial(markup.prose, names=[name for name in names if "`" in name]),
+        "breakable": markup.breakable,
+        "mark": mark,
         "percent": wording.percent,
+        "counted": wording.counted,
     }
-
-
-def _prose(text: str) -> Markup:
-    """Escaped text, in which `a name` is set as code."""
-    return Markup(re.sub(r"`([\w .=-]+)`", r"<code>\1</code>", str(escape(text))))
-
-
-def _worked_out(sections: Mapping[str, Section], case: Case) -> Iterator[tuple[str, list[Block]]]:
-    for title, section in progress_bar(sections.items(), label="Writing the report"):
-        yield title, list(section(case))
+    environment.tests["known"] = lambda figure: figure == figure
+    return environment

@@ -7,16 +7,24 @@ from importlib.metadata import version
 from typing import Any
 
 import pandas as pd
+import xarray as xr
 
-from proxyrank import diagnostics, models
+from proxyrank import diagnostics
 from proxyrank.errors import InputError
-from proxyrank.models import MAX_RHAT, MIN_ESS
-from proxyrank.ranking import CLASSICAL, POSTERIOR
-from proxyrank.report import decisions, tables, wording
-from proxyrank.report.blocks import Alert, Block, Bullets, Heading, Picture, Table
+from proxyrank.report import (
+    counts,
+    decisions,
+    estimators,
+    model_checks,
+    plan_tables,
+    rule,
+    tables,
+    wording,
+)
+from proxyrank.report.blocks import Block, Bullets, Folded, Picture, Table
 from proxyrank.report.case import Case
-from proxyrank.report.plots import checks, effects, ranking
 from proxyrank.report.plots import diagnostics as diagnostic_plots
+from proxyrank.report.plots import effects, planning, ranking
 
 Section = Callable[[Case], Iterable[Block]]
 
@@ -32,16 +40,55 @@ LEVELS = {
 }
 
 
+def more_tests(case: Case) -> Iterator[Block]:
+    if case.plan is None:
+        return
+    if not isinstance(case.plan, xr.Dataset):
+        yield f"Not run: {case.plan}"
+        return
+    yield Bullets(plan_tables.findings(case.plan))
+    figures: list[Block] = [
+        Picture("What more, larger or less noisy tests would bring.", planning.levers(case.plan)),
+        Table(
+            "The chance of a ranking (and the expected loss in ρ)",
+            plan_tables.side_by_side(case.plan),
+            folded=False,
+        ),
+        *case.plan.attrs["notes"],
+    ]
+    yield from [Folded("The plan in figures", figures)] if case.rule else figures
+
+
 def estimates(case: Case) -> Iterator[Block]:
-    yield (
-        f"The {case.settings['model']} model's posterior, beside the classical estimators. "
-        "ols_r is the plain correlation of the measured effects; re_rho and tc_rho correct it for "
-        "sampling error."
+    found = case.ranking
+    yield Bullets(
+        [
+            *wording.grounds(found, case.diagnosis),
+            *wording.error_slope(found),
+            *found.attrs["notes"],
+        ]
     )
-    yield from wording.error_slope(case.ranking)
+    yield Folded("Each candidate's ρ and rank", list(_candidates(case)))
+    compared: list[Block] = [
+        Table("What each estimator is", estimators.meanings(found, case.scores), folded=False),
+        Table(
+            "Every estimator's score" + ", with its rank in brackets" * bool(found["can_rank"]),
+            estimators.side_by_side(found, case.scores),
+            folded=False,
+        ),
+    ]
+    if reasons := wording.undefined(found, case.scores):
+        compared.append(Table("Why some scores are undefined", pd.DataFrame({"reason": reasons})))
+    yield Folded(f"The {case.settings['model']} model beside the classical estimators", compared)
+    if found["can_rank"]:
+        yield Folded("The experiments behind the leader", [_leader(case)])
+
+
+def _candidates(case: Case) -> Iterator[Block]:
     yield Picture(
-        "Each candidate's true-effect correlation with the north star. Candidates that move "
-        "together can be told apart even where their intervals overlap.",
+        "Each candidate's true-effect correlation with the north star. ols_r is the plain "
+        "correlation of the measured effects; re_rho and tc_rho correct it for sampling error. "
+        "Candidates that move together can be told apart even where their intervals overlap.",
         ranking.forest(case.ranking, case.scores.sel(estimator=ON_THE_FOREST)),
     )
     if case.ranking["can_rank"] and len(case.leaders) > 1:
@@ -49,28 +96,32 @@ def estimates(case: Case) -> Iterator[Block]:
             "The probability of each rank. A narrow, dark band is a settled rank.",
             ranking.rank_probabilities(case.posterior),
         )
-    yield Table("Every candidate's posterior", tables.readable_table(case.ranking))
-    side_by_side = tables.exact_table(case.ranking, case.scores)[
-        ["candidate", POSTERIOR, *CLASSICAL]
-    ]
-    yield Table("Every estimator, side by side", side_by_side)
-    if reasons := wording.undefined(case.ranking, case.scores):
-        yield Table("Why some scores are undefined", pd.DataFrame({"reason": reasons}))
-    if case.ranking["can_rank"]:
-        yield Picture(
-            f"The experiments behind the leader, {case.leaders[0]!r}, under the bivariate model. "
-            "A tilted ellipse is shared sampling error, which can pass for a true relation."
-            + (" Here the tilt is itself estimated." if case.archive.level == "variances" else ""),
-            effects.shrinkage(case.one_by_one, case.leaders[0]),
-        )
+    table = tables.readable_table(case.ranking).set_index("candidate")
+    shares = case.scores.sel(estimator="share_significant").to_series()
+    table["sensitivity"] = shares.map(wording.percent)
+    yield Table("Every candidate's posterior", table.reset_index(), folded=False)
+
+
+def _leader(case: Case) -> Picture:
+    leader = case.leaders[0]
+    posterior = case.posterior if case.settings["model"] == "bivariate" else case.joint
+    try:
+        figure = effects.shrinkage(posterior, leader)
+    except InputError:  # a wide archive's posterior shrinks only some of its metrics
+        figure = effects.shrinkage(case.leader_alone, leader)
+    return Picture(
+        f"The effects on {leader!r} and on the north star. A tilted ellipse is shared sampling "
+        "error, which can pass for a true relation. A cross marks errors whose tilt is unknown.",
+        figure,
+    )
 
 
 def archive_checks(case: Case) -> Iterator[Block]:
     diagnosis = case.diagnosis
-    for key, heading in {"findings": "Findings", "advice": "Advice", "not_run": "Not run"}.items():
+    yield Bullets(diagnosis.attrs["advice"])
+    for key, caption in {"findings": "Findings", "not_run": "Checks that could not run"}.items():
         if diagnosis.attrs[key]:
-            yield Heading(heading)
-            yield Bullets(diagnosis.attrs[key])
+            yield Folded(caption, [Bullets(diagnosis.attrs[key])])
     pictures = {
         "reliability": (
             "How much of each metric's variation across experiments is real, not sampling error.",
@@ -86,95 +137,29 @@ def archive_checks(case: Case) -> Iterator[Block]:
             diagnostic_plots.held_out_rewards,
         ),
     }
-    for name, (caption, plot) in pictures.items():
-        if name in diagnosis.children:
-            yield Picture(caption, plot(diagnosis[name]))  # type: ignore[operator]
-    yield Heading("The figures behind the findings")
-    yield from (Table(title, frame) for title, frame in diagnostics.tables(diagnosis).items())
-
-
-def model_checks(case: Case) -> Iterator[Block]:
-    posterior = case.posterior
-    if "prior" in posterior.children:
-        yield Picture(
-            "Prior against posterior. Where the two are alike, the data have added little.",
-            checks.prior_against_posterior(posterior),
-        )
-        yield Picture(
-            "The north star's measured effects should look like the model's replications of them.",
-            checks.predictive_density(posterior),
-        )
-        yield Picture(
-            "The coverage of the model's predictive intervals, less their stated level. The line "
-            "should keep within the band.",
-            checks.predictive_coverage(posterior),
-        )
-    else:
-        yield "No predictive checks: the posterior was fitted without `predictive=True`."
-
-    yield Heading("Leaving one experiment out")
-    try:
-        rivals = {case.settings["model"]: posterior, "bivariate": case.one_by_one}
-        comparison = models.compare_models(rivals)
-    except InputError as error:
-        yield f"Not run: {error}"
-        return
-    which = "leading" if case.ranking["can_rank"] else "archive's first"
-    yield Picture(
-        "Each model predicts a left-out experiment's effect on the north star from its effects on "
-        f"the candidates; bivariate sees one at a time, here the {which} few. Higher is better, "
-        "and bars are one standard error of the gap.",
-        checks.model_comparison(comparison),
-    )
-    if unreliable := comparison["unreliable"].max():
-        yield (
-            f"Leaving out is approximated, and unreliably so for up to {unreliable} of the "
-            f"{comparison['experiments'].max()} experiments. Read small gaps with care."
-        )
-    columns = ["elpd", "se", "elpd_diff", "dse", "p", "unreliable", "experiments"]
-    yield Table("The comparison in figures", comparison[columns].reset_index(names="model"))
-
-
-def convergence(case: Case) -> Iterator[Block]:
-    found, sizes = case.settings["convergence"], case.posterior["posterior"].sizes
-    yield (
-        f"{sizes['chain']} chains of {sizes['draw']:,} draws. The largest R-hat is "
-        f"{found['rhat']:.3f} (at most {MAX_RHAT} passes) and the smallest effective sample size "
-        f"is {found['ess']:,.0f} (at least {MIN_ESS} passes). Divergent transitions: "
-        f"{found['divergences']}."
-    )
-    side = models.settings_of(case.one_by_one)["convergence"]["problems"]
-    yield Alert([*found["problems"], *(f"In the bivariate fit for comparison: {p}" for p in side)])
-    plots = {
-        "Each chain's draws in order. The chains should overlap, without drift.": checks.trace,
-        "The ranks of each chain's draws. The lines should keep within the band.": (
-            checks.chain_ranks
-        ),
-        "Effective sample size in the bulk (blue) and the tails (red). Both should grow "
-        "steadily, past the dashed line.": checks.effective_sample_size,
-        "The sampler's energy and its changes should be about as wide. Each chain's BFMI, which "
-        "compares them, should lie beyond the dashed line.": checks.energy,
-    }
-    for caption, plot in plots.items():
-        if plot is not checks.energy or "sample_stats" in case.posterior.children:
-            yield Picture(caption, plot(case.posterior))
+    drawn = [
+        Picture(caption, plot(diagnosis[name]))  # type: ignore[operator]
+        for name, (caption, plot) in pictures.items()
+        if name in diagnosis.children
+    ]
+    yield Folded("The findings in plots", drawn)
+    figures = [Table(title, frame) for title, frame in diagnostics.tables(diagnosis).items()]
+    yield Folded("The figures behind the findings", figures)
 
 
 def data(case: Case) -> Iterator[Block]:
     archive, ledger = case.archive, case.archive.exclusions
-    yield Heading("Sampling covariances")
     source = archive.settings.get("covariance_source", "given as arrays")
     yield LEVELS[archive.level] + ("" if archive.level == "variances" else f" Source: {source}.")
     yield Table("Each candidate's covariances", tables.covariance_table(archive, source))
     if findings := archive.settings.get("integrity"):
-        yield Heading("Integrity of the experiments")
         yield Bullets(findings)
-    yield Heading("What was left out")
+    if len(unused := counts.unused(archive)):
+        yield Table("Comparisons that were left out whole", unused, folded=False)
     if ledger.empty:
-        yield "Nothing."
+        yield "The exclusion ledger is empty."
         return
-    counts = ledger["reason"].value_counts().reset_index(name="lines")
-    yield Table("The exclusion ledger, by reason", counts, folded=len(counts) > 10)
+    yield Table("The exclusion ledger, by reason", counts.ledger_by_cause(archive))
     part = (
         "Every line" if len(ledger) <= MOST_EXCLUSIONS else f"The first {MOST_EXCLUSIONS:,} lines"
     )
@@ -198,11 +183,13 @@ def _listed(caption: str, settings: Mapping[str, Any]) -> Table:
 
 
 SECTIONS: dict[str, Section] = {
-    "Estimates": estimates,
+    "The rule": rule.section,
     "Decisions": decisions.section,
+    "More tests": more_tests,
+    "Estimates": estimates,
     "Diagnostics": archive_checks,
-    "Model checks": model_checks,
-    "Convergence": convergence,
+    "Model checks": model_checks.fit,
+    "Convergence": model_checks.convergence,
     "Data": data,
     "Seeds and versions": reproducing,
 }

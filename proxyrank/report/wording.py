@@ -10,6 +10,9 @@ from proxyrank.report.marks import mark
 SURE = 0.9
 # How many times likelier than any rival to be best a candidate must be, to be said to lead.
 CLEAR_LEAD = 1.5
+MOST_CONTENDERS = 15
+
+PLAN = "For what more experiments would bring, run `proxyrank plan ARCHIVE`."
 
 
 def cell_text(cell: object) -> str:
@@ -26,6 +29,10 @@ def percent(probability: float) -> str:
     if np.isnan(probability):
         return ""
     return "<1%" if probability < 0.005 else ">99%" if probability > 0.995 else f"{probability:.0%}"
+
+
+def counted(count: int, one: str, several: str = "") -> str:
+    return f"{count:,} {one if count == 1 else several or one + 's'}"
 
 
 def headline(ranking: xr.Dataset) -> str:
@@ -52,7 +59,7 @@ def headline(ranking: xr.Dataset) -> str:
 def confidence(ranking: xr.Dataset) -> list[str]:
     """How sure the headline is, or why there is no winner."""
     if not ranking["can_rank"]:
-        return [ranking.attrs["verdict"]]
+        return [ranking.attrs["verdict"], PLAN]
     if "p_best" not in ranking:
         return []
     table = ranking.to_pandas().dropna(subset="score").sort_values("rank")
@@ -65,41 +72,56 @@ def confidence(ranking: xr.Dataset) -> list[str]:
         sentences.append("Even so, it is not established that it moves with the north star.")
     if len(table) > 1:
         sentences.append(f"Its chance of being the best is {percent(leader['p_best'])}.")
-    if len(table) > 1 and leader["p_best"] < SURE:
-        needed = (table["p_best"].sort_values(ascending=False).cumsum() < SURE).sum() + 1
-        sentences.append(
-            f"It takes {needed} of the {len(table)} candidates to be {SURE:.0%} sure of including "
-            "the best."
-            if needed < len(table)
-            else "No candidate can be ruled out."
-        )
-    return sentences
+    return sentences if is_settled(ranking) else [*sentences, *contenders(ranking), PLAN]
+
+
+def contenders(ranking: xr.Dataset) -> list[str]:
+    """Which candidates could be the best, if that is not settled."""
+    if is_settled(ranking) or not ranking["can_rank"]:
+        return []
+    chances = ranking["p_best"].to_series().dropna().sort_values(ascending=False, kind="stable")
+    needed = (chances.cumsum() < SURE).sum() + 1
+    if needed >= len(chances):
+        return ["No candidate can be ruled out."]
+    return [
+        f"It takes {needed} of the {len(chances)} candidates to be {SURE:.0%} sure of including "
+        f"the best: {listing(chances.index[:needed], MOST_CONTENDERS)}."
+    ]
+
+
+def is_settled(ranking: xr.Dataset) -> bool:
+    """Whether a posterior's ranking has a clear winner."""
+    return bool(ranking["can_rank"] and ranking["p_best"].max() >= SURE)
+
+
+def north_star_noise(diagnosis: xr.DataTree) -> list[str]:
+    star = diagnosis["reliability"].to_dataset().isel(metric=0)
+    share, lower, upper = (star[name].item() for name in ("estimate", "lower", "upper"))
+    if lower > 0:
+        return [
+            f"About {share:.0%} of the north star's variation across tests is real "
+            f"(90% sure: {percent(lower)} to {percent(upper)}). The rest is noise."
+        ]
+    if lower <= 0:
+        most = f"at most about {upper:.0%}" if upper > 0.01 else "little or none"
+        return [f"The north star is noisy: {most} of its variation across tests is real."]
+    return []
 
 
 def grounds(ranking: xr.Dataset, diagnosis: xr.DataTree) -> list[str]:
     """Why the ranking is as sure as it is, for a reader who is not a statistician."""
-    facts, star = diagnosis.attrs, diagnosis["reliability"].to_dataset().isel(metric=0)
-    share, lower, upper = (star[name].item() for name in ("estimate", "lower", "upper"))
+    facts = diagnosis.attrs
     sentences = [
-        "A good proxy's true effects rise and fall with the north star's from one experiment to "
-        "the next. Shared sampling noise can imitate that, so it is allowed for."
+        "A good proxy's true effects rise and fall with the north star's from one test to the "
+        "next. Shared sampling noise can imitate that, so it is allowed for.",
+        *north_star_noise(diagnosis),
     ]
-    if lower > 0:
-        sentences.append(
-            f"About {share:.0%} of the north star's variation across experiments is real "
-            f"(90% interval {lower:.0%} to {upper:.0%}). The rest is sampling noise."
-        )
-    elif lower <= 0:
-        most = f"at most about {upper:.0%}" if upper > 0.01 else "little or none"
-        sentences.append(
-            f"The north star is noisy: {most} of its variation across experiments is real."
-        )
     if facts["effective_size"] < facts["experiments"] / 4:
         sentences.append(
             "For the typical candidate a few experiments dominate, so the evidence is worth about "
             f"{facts['effective_size']:.0f} evenly weighted ones."
         )
-    return [*sentences, ranking.attrs["verdict"] if ranking["can_rank"] else facts["advice"][0]]
+    return [*sentences, ranking.attrs["verdict"]]
 
 
 def error_slope(ranking: xr.Dataset) -> list[str]:
@@ -123,14 +145,17 @@ def error_slope(ranking: xr.Dataset) -> list[str]:
 
 def caveats(ranking: xr.Dataset) -> list[str]:
     """The model's notes, and the candidates that point the other way."""
-    sentences = list(ranking.attrs.get("notes", []))
-    if ranking["can_rank"] and "upper" in ranking and (against := ranking["upper"] < 0).any():
-        sentences.append(
-            f"Ranked low for moving against the north star: "
-            f"{listing(ranking['candidate'].values[against], 3)}. If lower is better for one, "
-            "declare that when reading the data, and it may rank high."
-        )
-    return sentences
+    return [*ranking.attrs.get("notes", []), *opposed(ranking)]
+
+
+def opposed(ranking: xr.Dataset) -> list[str]:
+    if not (ranking["can_rank"] and "upper" in ranking and (ranking["upper"] < 0).any()):
+        return []
+    return [
+        "Ranked low for moving against the north star: "
+        f"{listing(ranking['candidate'].values[ranking['upper'] < 0], 3)}. If lower is better for "
+        "one, declare that when reading the data, and it may rank high."
+    ]
 
 
 def undefined(ranking: xr.Dataset, beside: xr.DataArray | None = None) -> list[str]:

@@ -1,118 +1,182 @@
-import shutil
-from functools import partial
-from unittest import mock
+"""One page, written by the command from unit rows with awkward names, in a real browser."""
 
-import matplotlib as mpl
-import matplotlib.pyplot as plt
+import json
+import re
+import shutil
+import subprocess
+from collections import Counter
+from types import SimpleNamespace
+
+import duckdb
 import numpy as np
+import pandas as pd
 import pytest
-import xarray as xr
 from click.testing import CliRunner
 from playwright.sync_api import sync_playwright
 
 import proxyrank as pr
 from proxyrank.cli import main
-from proxyrank.report import SECTIONS, plots, write_report
-from proxyrank.report.blocks import Bullets
+from proxyrank.ranking import CLASSICAL
+from proxyrank.report import SECTIONS
 
-MARKUP = "転換 <img src=x onerror=alert(1)> $a_{b$ & " + "a_very_long_name_" * 4
+STAR = "<b>profit</b>"
+MARKUP = "転換 <img src=x onerror=alert(1)> `b` $a_{b$ & " + "a_very_long_name_" * 4
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
+LAPTOP, PHONE = (1280, 720), (390, 844)
+COST, IMMATURE = 0.25, 25
+
+# An engineer's reading of the page: only its text and the raw rows go in.
+APPLY_THE_RULE = r"""rows => {
+  const text = document.querySelector('.rule').innerText;
+  const terms = [...text.matchAll(/([+-][\d.e+-]+) × effect on (.*?)( \(lower is better\))?$/gm)];
+  const mean = (test, arm, name) => {
+    const units = rows.filter(row => row.experiment === test && row.arm === arm);
+    return units.reduce((total, row) => total + row[name], 0) / units.length;
+  };
+  const composite = test => terms.reduce((total, [, weight, name]) =>
+    total + weight * (mean(test, 'treatment', name) - mean(test, 'control', name)), 0);
+  return {
+    threshold: Number(text.match(/ship if composite > (\S+)/)[1]),
+    composites: [...new Set(rows.map(row => row.experiment))].map(composite),
+  };
+}"""
 
 
-@pytest.fixture(autouse=True, scope="module")
-def brief_diagnosis():
-    brief = partial(pr.diagnose, splits=3, resamples=100)
-    with mock.patch("proxyrank.diagnostics.diagnose", brief):
-        yield
+def draw_rows(names, seed, units=60):
+    rng = np.random.default_rng(seed)
+    test, treated = np.repeat(np.arange(len(names)), units), np.arange(len(names) * units) % 2
+    true = rng.normal(size=(len(names), 4))[test] * treated[:, None]
+    values = true @ [[1, 1, 0, 0], [0.4, 0, 1, 0], [-0.6, 0, 0, 1], [0.7, 0, 0, 0]]
+    rows = pd.DataFrame(values + rng.normal(9, 2, values.shape))
+    rows.columns = [STAR, MARKUP, "a/b", "complaints"]
+    arm = np.array(["control", "treatment"])[treated]
+    return rows.assign(experiment=np.array(names)[test], arm=arm)
 
 
 @pytest.fixture(scope="module")
-def report(tmp_path_factory, make_archive):
-    """The page of an archive whose names are awkward, written by the command."""
+def report(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
-    make_archive(metrics=["<b>profit</b>", MARKUP, "a/b", "contrary"]).save(folder / "archive.nc")
-    arguments = [folder / "archive.nc", "--model", "bivariate", "--out", folder / "report.html"]
+    past = draw_rows([f"past-{k:02}" for k in range(80)], 0)
+    past.loc[past["experiment"] < f"past-{IMMATURE}", STAR] = np.nan
+    archive = pr.summarize(past, north_star=STAR, lower_is_better=["complaints"])
+    proxy = pr.choose(archive, quick=True)
+    rows = draw_rows([f"new-{k:02}" for k in range(15)], 1)
+    later = pr.summarize(rows, like=proxy)
+    for name, saved in {"archive.nc": archive, "proxy.json": proxy, "later.nc": later}.items():
+        saved.save(folder / name)
+    path = folder / "report.html"
+    arguments = [folder / "archive.nc", "--out", path, "--proxy", folder / "proxy.json"]
+    arguments += ["--matured", folder / "later.nc", "--cost", COST, "--incumbent", "a/b"]
+    arguments += ["--workers", 2, "--format", "json"]
     result = CliRunner().invoke(main, ["report", *map(str, arguments)], catch_exceptions=False)
-    assert result.exit_code == 0
-    return folder / "report.html"
+    assert result.exit_code == 0, result.stderr
+    document = json.loads(result.stdout)
+    return SimpleNamespace(path=path, proxy=proxy, rows=rows, later=later, document=document)
+
+
+@pytest.fixture(scope="module")
+def visit(report):
+    if CHROMIUM is None:
+        pytest.skip("needs Chromium or Chrome")
+    with sync_playwright() as driver, driver.chromium.launch(executable_path=CHROMIUM) as browser:
+
+        def opened(size=LAPTOP):
+            page = browser.new_page(viewport={"width": size[0], "height": size[1]}, offline=True)
+            page.events = []
+            page.on("request", lambda request: page.events.append(request.url))
+            page.on("console", lambda message: page.events.append(message.text))
+            page.goto(report.path.as_uri())
+            return page
+
+        yield opened
 
 
 def test_page_holds_every_section_and_no_markup_of_the_users(report):
-    page = report.read_text(encoding="utf-8")
-    assert all(f"<h2>{title}</h2>" in page for title in SECTIONS)
+    page = report.path.read_text(encoding="utf-8")
+    assert all(f"<h2>{title}</h2>" in page for title in SECTIONS.keys() - {"More tests"})
     assert "&lt;img src=x" in page
     assert "<img src=x" not in page
-    assert "<b>profit</b>" not in page
+    assert STAR not in page
+    assert "<code>b</code>" not in page
 
 
-@pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium or Chrome")
-def test_page_in_a_browser_is_offline_and_fits_laptop_and_phone(report):
-    with sync_playwright() as driver, driver.chromium.launch(executable_path=CHROMIUM) as browser:
-        for width, height in ((1280, 720), (390, 844)):
-            page = browser.new_page(viewport={"width": width, "height": height}, offline=True)
-            requests, messages = [], []
-            page.on("request", lambda request, seen=requests: seen.append(request.url))
-            page.on("console", lambda message, seen=messages: seen.append(message.text))
-            page.goto(report.as_uri())
-            page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
-            assert (requests, messages) == ([report.as_uri()], [])
-            assert MARKUP in page.inner_text("h1")
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
-            shortlist = page.locator(".shortlist").bounding_box()
-            assert shortlist["y"] + shortlist["height"] < height
-            widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-            assert len(widths) >= 12
-            assert min(widths) > 0
+def test_the_displayed_rule_gives_the_proxys_composite_and_threshold(report, visit):
+    page = visit()
+    found = page.evaluate(APPLY_THE_RULE, report.rows.to_dict("records"))
+    expected = report.proxy.predict(report.later)["composite"].values
+    assert report.proxy.weights["complaints"] < -0.2
+    # The page rounds to four digits.
+    np.testing.assert_allclose(found["composites"], expected, atol=1e-3)
+    assert found["threshold"] == pytest.approx(report.proxy.threshold(COST).value, rel=5e-4)
+    assert found["threshold"] != pytest.approx(report.proxy.threshold().value, abs=0.1)
+
+    with duckdb.connect() as warehouse:
+        warehouse.register("units", report.rows)
+        queried = warehouse.sql(page.inner_text(".query")).df().sort_values("experiment")
+    np.testing.assert_allclose(queried["composite"], expected)
 
 
-def test_page_that_cannot_tell_has_no_shortlist_and_takes_a_new_section(hopeless, tmp_path):
-    sections = {"Mine": lambda case: ["a `name` & <i>", Bullets(case.archive.candidates)]}
-    write_report(hopeless, tmp_path / "a.html", sections=sections, model="bivariate")
-    first_screen, rest = (tmp_path / "a.html").read_text(encoding="utf-8").split("</header>")
-    assert "Cannot tell" in first_screen
-    assert "Shortlist" not in first_screen
-    assert "<p>a <code>name</code> &amp; &lt;i&gt;</p>" in rest
-    assert "<li>fair</li>" in rest
+def test_the_first_screen_and_the_json_give_the_same_answer(report, visit):
+    document, first = report.document, visit().inner_text("header")
+    assert document["action"] == "use"
+    assert document["counts"] == {"tests": 80, "comparisons": 80, "used": 55, "invalid": 0}
+    assert "80 tests · 80 comparisons of a treatment with its control, 55 used" in first
+    assert document["check"]["status"] == "holds"
+    assert "The proxy holds: 15 matured tests" in first
+    assert document["rule"]["formula"] == pytest.approx(report.proxy.formula.to_dict())
+    (backtest,) = document["backtests"]
+    own = next(row for row in backtest["rows"] if row["rule"] == "composite above threshold")
+    assert backtest["cost"] == COST
+    gained = f"{round(own['ships'])} launches for a total gain in {STAR!r} of "
+    assert f"{gained}{own['total_return']:.3g}," in first
+    assert "today's metric, 'a/b'" in first
+    assert first.count(f"{document['rule']['quality']['mean']:.2f}") >= 2
+    assert "complaints (lower is better)" in first
 
 
-def test_posterior_of_another_archive_is_refused_and_the_old_page_kept(
-    hopeless, posterior, tmp_path
-):
-    (path := tmp_path / "a.html").write_text("earlier")
-    with pytest.raises(pr.InputError, match="another archive"):
-        write_report(hopeless, path, posterior)
-    assert path.read_text() == "earlier"
+def test_tables_mark_directions_group_the_ledger_and_explain_estimators(visit):
+    rows = visit().eval_on_selector_all(
+        ".figures tr", "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+    )
+    assert ["the north star has not matured", "not used", str(IMMATURE)] in [r[:3] for r in rows]
+    cells = Counter(cell for row in rows for cell in row)
+    assert (cells["complaints"], cells["complaints (lower is better)"] > 5) == (0, True)
+    assert {row[0] for row in rows if len(row) == 4 and row[1].endswith(".")} >= set(CLASSICAL)
+    (scores,) = [r for r in rows if r[0] == MARKUP and len(r) == 2 + len(CLASSICAL)]
+    assert re.fullmatch(r"0\.\d+\s\(1\)", scores[1])
 
 
-def test_shrinkage_matches_the_formula_for_one_draw(archive, posterior):
-    one = posterior.isel(chain=[0], draw=[0])
-    p = {n: v.item() for n, v in one["posterior"].to_dataset().sel(candidate="good").items()}
-    sd, mean = np.array([p["sd"], p["north_star_sd"]]), np.array([p["mean"], p["north_star_mean"]])
-    precision = np.linalg.inv(np.outer(sd, sd) * [[1, p["rho"]], [p["rho"], 1]])
-    weight = np.linalg.inv(archive.estimates.covariance[3, 1::-1, 1::-1])
-    pull = precision @ mean + weight @ archive.estimates.effect[3, 1::-1]
-    found = pr.models.shrunken_effects(one, "good")["shrunken"][3]
-    np.testing.assert_allclose(found, np.linalg.solve(precision + weight, pull))
+@pytest.mark.parametrize("size", [LAPTOP, PHONE])
+def test_page_is_offline_and_fits_the_screen(report, visit, size):
+    page, (width, height) = visit(size), size
+    assert page.evaluate("document.documentElement.scrollHeight") < 8000
+    answer = page.locator(".answer" if size == LAPTOP else ".headline").bounding_box()
+    assert answer["y"] + answer["height"] < height
+    assert MARKUP in page.inner_text(".shortlist")
+
+    page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
+    assert page.events == [report.path.as_uri()]
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    scales = page.evaluate("[...document.images].map(image => image.width / image.naturalWidth)")
+    assert len(scales) >= 12
+    assert 0.85 < min(scales) <= max(scales) < 1.1  # so 8 points are at least 9 pixels
+
+    wide = page.locator(".scroll:has(.wide)").first
+    wide.evaluate("box => { box.scrollIntoView(); box.scrollLeft = 999 }")
+    assert wide.locator("td").first.bounding_box()["x"] == pytest.approx(wide.bounding_box()["x"])
+    assert page.locator("nav").bounding_box()["y"] == 0
 
 
-def test_leaving_out_prefers_the_informative_candidate(posterior):
-    table = pr.models.compare_models({"pair": posterior})
-    assert list(table.index) == ["pair: good", "pair: contrary", "pair: fair"]
-    assert (table["experiments"] == 40).all()
-    # Five parameters, of which three shape the north star given the candidate.
-    assert table["p"].between(1.5, 5).all()
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs Poppler")
+def test_a_printed_page_holds_every_table_row(visit, tmp_path):
+    def letters(text):
+        return re.sub(r"[^0-9A-Za-z.]", "", text.replace("ﬁ", "fi").replace("ﬂ", "fl"))
 
-
-def test_plots_of_many_candidates_show_the_leaders_and_leave_matplotlib_alone(posterior):
-    names = [f"checkout_conversion_rate_{i:03d}_seven_day_window_winsorized" for i in range(300)]
-    rho = np.random.default_rng(0).normal(np.linspace(-0.9, 0.9, 300), 0.01, (2, 50, 300))
-    draws = xr.Dataset({"rho": (("chain", "draw", "candidate"), rho)}, {"candidate": names})
-    many = xr.DataTree.from_dict({"/": xr.Dataset(attrs=posterior.attrs), "posterior": draws})
-    before = dict(mpl.rcParams)
-    for picture in (plots.ranking.rank_probabilities(many), plots.ranking.forest(pr.rank(many))):
-        labels = [label.get_text() for label in picture.axes[0].get_yticklabels()]
-        assert (labels[0], len(labels)) == ("…rate_299_seven…", 30)
-        assert "30 of 300" in picture.axes[0].get_title()
-    plots.checks.trace(posterior)
-    assert not plt.get_fignums()
-    assert {**mpl.rcParams, "backend": None} == {**before, "backend": None}
+    page = visit()
+    page.pdf(path=tmp_path / "report.pdf", format="A4")
+    command = ["pdftotext", "-raw", tmp_path / "report.pdf", "-"]
+    printed = letters(subprocess.run(command, capture_output=True, check=True).stdout.decode())
+    rows = Counter(map(letters, page.locator("tbody tr").all_text_contents()))
+    assert page.locator("details:not([open]) .long").count()
+    assert rows.total() > 100
+    assert [row for row, count in rows.items() if printed.count(row) < count] == []

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable
+from itertools import cycle, islice
 from typing import Any
 
 import arviz_plots as az
@@ -14,11 +15,15 @@ from matplotlib.figure import Figure
 
 from proxyrank.errors import InputError
 from proxyrank.ranking import rank
-from proxyrank.report.plots.style import BLUE, INK, labels, styled
+from proxyrank.report.marks import marking
+from proxyrank.report.plots.style import BLUE, COLOURS, INK, labels, styled
 from proxyrank.report.tables import leading
 
 # Shown beside ρ, in a model that has one value of it for all candidates.
-SHARED = ("error_slope", "north_star_sd")
+SHARED = {
+    "error_slope": "slope of ρ on shared error",
+    "north_star_sd": "north star's true sd",
+}
 
 # Draws of each chain that the slower plots use.
 RANKED_DRAWS, REPLICATED_DRAWS = 100, 250
@@ -26,31 +31,42 @@ RANKED_DRAWS, REPLICATED_DRAWS = 100, 250
 
 def trace(posterior: xr.DataTree, most: int = 2) -> Figure:
     """Each chain's draws in order. The chains should overlap, without drift."""
-    return _panels(az.plot_trace, posterior, most, visuals={"trace": {"linewidth": 0.4}})
+    visuals = {"trace": {"linewidth": 0.4}, "xlabel": False}
+    picture = _panels(az.plot_trace, posterior, most, visuals=visuals)
+    return _explained(picture, "draw", "value", _chains(posterior))
 
 
 def chain_ranks(posterior: xr.DataTree, most: int = 2) -> Figure:
-    """How each chain's draws rank among all. The lines should keep within the band."""
+    """How each chain's draws rank among all. The lines should keep close to zero."""
     # The band is for independent draws, and slow to find for many.
-    return _panels(az.plot_rank, posterior.isel(draw=_spaced(posterior, RANKED_DRAWS)), most)
+    spaced = posterior.isel(draw=_spaced(posterior, RANKED_DRAWS))
+    picture = _panels(az.plot_rank, spaced, most, visuals={"remove_axis": False})
+    across, up = "rank among all draws, as a share", "excess share"
+    return _explained(picture, across, up, _chains(posterior))
 
 
 def effective_sample_size(posterior: xr.DataTree, most: int = 2) -> Figure:
     """Bulk and tail effective sample size as the run goes on. Both should grow steadily."""
-    return _panels(az.plot_ess_evolution, posterior, most, n_points=8)
+    picture = _panels(az.plot_ess_evolution, posterior, most, n_points=6)
+    return _explained(picture, "draws in all", "effective sample size", ["bulk", "tails"])
 
 
 def prior_against_posterior(posterior: xr.DataTree, most: int = 2) -> Figure:
     """What the data added to the prior."""
     _need(posterior, "prior")
-    return _panels(az.plot_prior_posterior, posterior, most)
+    picture = _panels(az.plot_prior_posterior, posterior, most, visuals={"legend": False})
+    return _explained(picture, "value", "density", ["prior", "posterior"])
 
 
 def energy(posterior: xr.DataTree) -> Figure:
     """The sampler's energy and its changes. The two should be about as wide."""
     if "sample_stats" not in posterior.children:
         raise InputError("only NUTS has an energy, and this posterior is from Gibbs sampling.")
-    return _drawn(az.plot_energy, posterior, 2.6)
+    picture = _drawn(az.plot_energy, posterior, 2.8, visuals={"legend": False})
+    _explained(picture, "", "", ["energy", "its change from draw to draw"])
+    picture.axes[0].set(xlabel="BFMI", ylabel="chain", title="")
+    picture.axes[-1].set(xlabel="energy, less its mean", ylabel="density")
+    return picture
 
 
 def predictive_density(posterior: xr.DataTree) -> Figure:
@@ -83,6 +99,22 @@ def model_comparison(comparison: pd.DataFrame) -> Figure:
     return picture
 
 
+def _chains(posterior: xr.DataTree) -> list[str]:
+    return [f"chain {chain}" for chain in posterior["posterior"]["chain"].values]
+
+
+@styled
+def _explained(picture: Figure, across: str, up: str, keys: list[str]) -> Figure:
+    """Label the axes, and name the lines, which ArviZ colours in the order of the keys."""
+    panels = [axes for axes in picture.axes if axes.has_data()]
+    for place, axes in enumerate(panels):
+        axes.set(xlabel=across * (place >= len(panels) - 2), ylabel=up * (place % 2 == 0))
+        axes.locator_params(nbins=4)
+    lines = [plt.Line2D([], [], color=colour) for colour in islice(cycle(COLOURS), len(keys))]
+    picture.legend(lines, keys, loc="outside lower center", ncols=min(len(keys), 6))
+    return picture
+
+
 def _model_labels(entries: Iterable[str]) -> list[str]:
     """Shorten the candidates in names of the form `model: candidate`."""
     parts = [entry.partition(": ") for entry in entries]
@@ -91,12 +123,13 @@ def _model_labels(entries: Iterable[str]) -> list[str]:
 
 
 def _panels(plot: Callable[..., Any], posterior: xr.DataTree, most: int, **options: Any) -> Figure:
-    names = leading(rank(posterior), most)
-    groups = {
-        group: _quantities(posterior[group].to_dataset(), names)
-        for group in ("posterior", "prior")
-        if group in posterior.children
-    }
+    ranking = rank(posterior)
+    with marking(ranking.attrs["lower_is_better"]):
+        groups = {
+            group: _quantities(posterior[group].to_dataset(), leading(ranking, most))
+            for group in ("posterior", "prior")
+            if group in posterior.children
+        }
     if plot is az.plot_prior_posterior:
         groups = dict(
             zip(groups, xr.align(*groups.values(), exclude=("chain", "draw")), strict=True)
@@ -105,16 +138,16 @@ def _panels(plot: Callable[..., Any], posterior: xr.DataTree, most: int, **optio
         groups | {name: posterior[name].to_dataset() for name in {"sample_stats"} & set(posterior)}
     )
     rows = -(-groups["posterior"].sizes["quantity"] // 2)
-    return _drawn(plot, tree, 0.3 + 1.9 * rows, labeller=NoVarLabeller(), col_wrap=2, **options)
+    return _drawn(plot, tree, 0.9 + 1.8 * rows, labeller=NoVarLabeller(), col_wrap=2, **options)
 
 
 def _quantities(draws: xr.Dataset, names: list[str]) -> xr.Dataset:
     """ρ for the named candidates, then the shared parameters, along one dimension."""
     rho = draws["rho"].sel(candidate=names).transpose("candidate", ...).values
     shared = [name for name in SHARED if name in draws and "candidate" not in draws[name].dims]
-    titles = [f"ρ: {label}" for label in labels(names, 28)]
+    titles = [f"ρ: {label}" for label in labels(names, 24)] + [SHARED[name] for name in shared]
     values = np.stack([*rho, *(draws[name].values for name in shared)], -1)
-    coords = {"chain": draws["chain"], "draw": draws["draw"], "quantity": titles + shared}
+    coords = {"chain": draws["chain"], "draw": draws["draw"], "quantity": titles}
     return xr.DataArray(values, coords).to_dataset(name="value")
 
 

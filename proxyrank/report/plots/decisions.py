@@ -1,14 +1,21 @@
 """Composites, ship thresholds, backtests and predictions as pictures."""
 
+from typing import Any
+
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from proxyrank.decisions.backtesting import FIXED_RULE
 from proxyrank.decisions.proxy import Proxy
 from proxyrank.report.marks import marking
-from proxyrank.report.plots.style import BLUE, GREY, INK, VERMILION, figure, short, styled
+from proxyrank.report.plots.style import BLUE, GREY, INK, VERMILION, figure, labels, short, styled
+
+MOST_NAMED = 8
+DIRECTIONALITY = {"bayes": "ρ", "ols_r": "ols_r"}
 
 
 @styled
@@ -16,21 +23,26 @@ def pareto_front(composites: xr.Dataset) -> Figure:
     """From `rank_composites`. A point on the front is larger the more often resamples keep it."""
     table = composites.to_dataframe().sort_values("sensitivity")
     single, front = table[table["parts"] == 1], table[table["front"]]
-    picture = figure(7, 4.4)
-    axes, xy = picture.subplots(), ("sensitivity", "directionality")
+    named = front.iloc[:: max(1, -(-len(front) // MOST_NAMED))]
+    picture = figure(7, 4.4 + 0.19 * len(named))
+    axes, key = picture.subplots(2, height_ratios=(3.6, 0.1 + 0.19 * len(named)))
+    xy = ("sensitivity", "directionality")
     axes.scatter(*xy, 6, GREY, data=table, alpha=0.35, lw=0, label="composites", rasterized=True)
     axes.scatter(*xy, 28, VERMILION, data=single, marker="x", lw=1.2, label="single metrics")
     if len(front):
         axes.step(*xy, data=front, where="pre", color=BLUE, lw=1, label="_")
         area = 10 + 150 * front["stability"]
         axes.scatter(*xy, area, BLUE, data=front, edgecolors="white", label="front, by stability")
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    with marking(composites.attrs.get("lower_is_better", [])):
+        _name_points(axes, key, named, single.drop(named.index, errors="ignore"))
+    axes.margins(0.08)
+    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.set(
         xlabel="sensitivity: share of experiments with a significant effect",
-        ylabel=f"directionality: {composites.attrs['axis']}",
+        ylabel=f"directionality: {DIRECTIONALITY[composites.attrs['axis']]}",
         title="" if composites.attrs["can_rank"] else "This archive cannot rank its candidates",
     )
-    picture.legend(loc="outside lower center", ncols=3)
+    picture.legend(loc="outside upper center", ncols=3)
     return picture
 
 
@@ -55,7 +67,8 @@ def ship_threshold(
     else:
         axes.set_title("This proxy is not established")
     gain = "fall in" if proxy.sign < 0 else "effect on"
-    axes.set(xlabel="reading of the proxy", ylabel=f"true {gain} {short(proxy.north_star)}")
+    with marking(proxy.lower_is_better):
+        axes.set(xlabel="reading of the proxy", ylabel=f"true {gain}\n{short(proxy.north_star)}")
     axes.locator_params(axis="x", nbins=6)
     picture.legend(loc="outside lower center", ncols=4)
     return picture
@@ -70,7 +83,10 @@ def returns(backtest: xr.Dataset) -> Figure:
         ends = (backtest[name + end].values for end in ("", "_lower", "_upper"))
         _intervals(axes, backtest["rule"].values.tolist(), *ends)
         axes.set_xlabel(name.replace("_", " "))
-    picture.supxlabel(f"gain in {short(backtest.attrs['north_star'])}, net of costs", size="medium")
+    panels[0].get_yticklabels()[list(backtest["rule"].values).index(FIXED_RULE)].set_weight("bold")
+    with marking(backtest.attrs.get("lower_is_better", [])):
+        star = short(backtest.attrs["north_star"])
+    picture.supxlabel(f"gain in {star}, net of costs", size="medium")
     return picture
 
 
@@ -96,6 +112,20 @@ def predictions(predicted: xr.Dataset, most: int = 40) -> Figure:
     with marking(predicted.attrs["lower_is_better"]):
         axes.set_xlabel(f"true effect on {short(star)}, with 90% interval")
     return picture
+
+
+def _name_points(axes: Axes, key: Axes, front: pd.DataFrame, single: pd.DataFrame) -> None:
+    """Number the front, whose names are too long to stand by it, and name the best other metric."""
+    text: Any = {"textcoords": "offset points", "fontsize": 9, "in_layout": False}
+    for place, row in enumerate(front.itertuples(), 1):
+        axes.annotate(str(place), (row.sensitivity, row.directionality), (3, 7), **text)
+    for row in single.nlargest(1, "directionality").itertuples():
+        point = row.sensitivity, row.directionality
+        side = "right" if row.sensitivity > np.mean(axes.get_xlim()) else "left"
+        axes.annotate(short(row.Index, 24), point, (0, -13), ha=side, **text)
+    lines = [f"{place}. {name}" for place, name in enumerate(labels(front.index, 84), 1)]
+    key.text(0, 1, "\n".join(lines), va="top", fontsize=9, linespacing=1.4, in_layout=False)
+    key.set_axis_off()
 
 
 def _intervals(axes: Axes, names: list[str], *values: np.ndarray) -> None:

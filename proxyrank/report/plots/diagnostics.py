@@ -1,11 +1,14 @@
 """The diagnostics as pictures. Each takes one check's dataset, or that child of a diagnosis."""
 
+from contextlib import AbstractContextManager
+
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from proxyrank.ranking import BASELINE, ranks
+from proxyrank.report.marks import marking
 from proxyrank.report.plots.style import BLUE, GREY, INK, VERMILION, figure, labels, short, styled
 
 Check = xr.Dataset | xr.DataTree
@@ -36,7 +39,8 @@ def reliability_ladder(reliability: Check) -> Figure:
     axes.axvline(0, color=GREY, linewidth=0.8)
     step = max(1, -(-len(rungs) // MOST_NAMES))
     named = (row - star.argmax() if star.any() else row) % step == 0
-    axes.set_yticks(row[named], labels(rungs.index[named]), fontsize=8)
+    with _marking(reliability):
+        axes.set_yticks(row[named], labels(rungs.index[named]), fontsize=8)
     for label, is_star in zip(axes.get_yticklabels(), star[named], strict=True):
         label.set_fontweight("bold" if is_star else "normal")
     caveats = {
@@ -72,7 +76,8 @@ def rank_against_rank(instrument: Check, scale: str = "correlation") -> Figure:
         for name, x, y in zip(names, across, up, strict=True):
             side = "right" if x <= (count + 1) / 2 else "left"
             offset = {"xytext": (0, 6), "textcoords": "offset points"}
-            axes.annotate(short(name, 22), (x, y), ha=side, fontsize=8, **offset)
+            with _marking(instrument):
+                axes.annotate(short(name, 22), (x, y), ha=side, fontsize=8, **offset)
     if not both.any():
         axes.text(0.5, 0.5, "no candidate has an agreement", ha="center", transform=axes.transAxes)
     ends = (count + 0.5 + 0.02 * count, 0.5 - 0.02 * count)
@@ -132,6 +137,11 @@ def held_out_rewards(comparison: Check, scheme: str = "random") -> Figure:
     )
     picture.legend(loc="outside lower center", ncols=2)
     return picture
+
+
+def _marking(check: Check) -> AbstractContextManager[None]:
+    whole = check.root if isinstance(check, xr.DataTree) else check
+    return marking(whole.attrs.get("lower_is_better", []))
 
 
 def _dataset(check: Check) -> xr.Dataset:

@@ -67,14 +67,15 @@ def forest(ranking: xr.Dataset, beside: xr.DataArray | None = None, most: int = 
         missing = int(scores.isnull().sum())
         label = scores["estimator"].item() + (f" ({missing} undefined)" if missing else "")
         axes.plot(scores, row, marker, color=colour, fillstyle="none", ms=5, label=label)
-    axes.set_xlabel(f"true-effect correlation with {short(ranking.attrs['north_star'])}, ρ")
+    with marking(ranking.attrs.get("lower_is_better", [])):
+        axes.set_xlabel(f"true-effect correlation ρ with\n{short(ranking.attrs['north_star'])}")
     axes.grid(axis="y")
     picture.legend(loc="outside lower center", ncols=2 if len(others) > 2 else 3)
     return picture
 
 
 def _rows(ranking: xr.Dataset, names: list[str]) -> tuple[Figure, Axes]:
-    picture = figure(7, 1.7 + 0.2 * len(names))
+    picture = figure(7, 2 + 0.2 * len(names))
     axes = picture.subplots()
     with marking(ranking.attrs.get("lower_is_better", [])):
         axes.set_yticks(range(len(names)), labels(names), fontsize=9)

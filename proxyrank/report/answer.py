@@ -1,0 +1,193 @@
+"""The block "What to do", in words that need no statistics."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+import xarray as xr
+
+from proxyrank.decisions import Proxy, backtesting, proxy_summary
+from proxyrank.decisions.backtesting import FIXED_RULE, INCUMBENT_RULES
+from proxyrank.decisions.monitoring import BROKEN
+from proxyrank.errors import listing
+from proxyrank.io.groups import areas, periods
+from proxyrank.report import decision_tables, plan_tables, wording
+from proxyrank.report.case import Case
+from proxyrank.report.decision_tables import ENDS, number
+
+
+class Action(StrEnum):
+    USE = "use the rule"
+    DOUBT = "did badly in its backtest"
+    STOP = "broken"
+    NO_THRESHOLD = "no threshold"
+    CANNOT_TELL = "cannot tell"
+
+
+@dataclass(frozen=True)
+class Answer:
+    action: Action
+    headline: str
+    points: dict[str, str]  # by heading
+
+    @property
+    def sentences(self) -> list[str]:
+        return [self.headline, *(f"{title}: {text}" for title, text in self.points.items())]
+
+
+def answer(case: Case) -> Answer:
+    action, proxy = action_for(case), case.rule
+    if proxy is None:
+        headline = (
+            f"Cannot tell yet. Keep deciding by {case.archive.north_star!r} itself: no quicker "
+            "metric is shown to stand in for it."
+        )
+        points = {"Why": _why_not(case), "Since it was chosen": _record(case)}
+    else:
+        headline = _headline(action, proxy)
+        points = {
+            "The rule": _rule(proxy),
+            "Since it was chosen": _record(case),
+            "How sure": _how_sure(case, proxy),
+            "Where it does not hold": _limits(case, proxy),
+            "What it would have gained": _gain(case, proxy),
+        }
+    points["Next step"] = _next_step(case, action)
+    return Answer(action, headline, {k: " ".join(text) for k, text in points.items() if text})
+
+
+def action_for(case: Case) -> Action:
+    if case.rule is None:
+        return Action.CANNOT_TELL
+    if case.checked is not None and case.checked.attrs["status"] == BROKEN:
+        return Action.STOP
+    if case.rule.threshold().value is None:
+        return Action.NO_THRESHOLD
+    bad = any(backtesting.standing(backtest).does_badly for backtest in case.backtests)
+    return Action.DOUBT if bad else Action.USE
+
+
+def _headline(action: Action, proxy: Proxy) -> str:
+    names = proxy.formula.index
+    what = repr(names[0]) if len(names) == 1 else f"a weighted sum of {len(names)} metrics"
+    where = ", except " + " or ".join(map(str, proxy.failures)) if proxy.failures else ""
+    return {
+        Action.USE: f"Decide launches by {what}{where}.",
+        Action.DOUBT: f"Do not rely on a fixed rule yet. The best guide is {what}, but its rule "
+        "did badly on past tests.",
+        Action.STOP: "Stop using this rule: later tests contradict it.",
+        Action.NO_THRESHOLD: f"Launch nothing on {what} alone: no reading of it shows that a "
+        f"launch repays its cost of {proxy.cost:g}.",
+    }[action]
+
+
+def _rule(proxy: Proxy) -> list[str]:
+    formula, threshold = proxy.formula, proxy.threshold().value
+    text = f"The composite is a weighted sum of a test's effects on {listing(formula.index, 4)}."
+    if len(formula) == 1:
+        text = f"The composite is {formula.iloc[0]:.4g} times a test's effect on that metric."
+    if threshold is None:
+        return [text]
+    guarded = f", and harm to {listing(proxy.guardrails, 3)} is ruled out" * bool(proxy.guardrails)
+    return [text, f"Launch when it is above {threshold:.4g}{guarded}."]
+
+
+def _how_sure(case: Case, proxy: Proxy) -> list[str]:
+    mean, lower, upper = case.beside["proxy_quality"].values
+    sentences = [
+        f"In one test, noise included, it tracks the true {_gain_in(proxy)} with a correlation of "
+        f"{mean:z.2f} (90% sure: {lower:z.2f} to {upper:z.2f}), where 1 is perfect and 0 is none."
+    ]
+    singles = case.beside["quality"].sel(end="mean").to_series().drop(case.archive.composites)
+    if len(proxy.formula) == 1:
+        singles = singles.drop(proxy.formula.index, errors="ignore")
+    if singles.count():
+        best, which = singles.abs().idxmax(), "other" if len(proxy.formula) == 1 else "single"
+        sentences.append(f"The best {which} metric, {best!r}, reaches {abs(singles[best]):.2f}.")
+    return sentences
+
+
+def _limits(case: Case, proxy: Proxy) -> list[str]:
+    known = [
+        f"It fails {failure}: in {failure.tests} tests there, its launches promised "
+        f"{number(failure.promised)} and delivered {number(failure.delivered)}."
+        for failure in proxy.failures
+    ]
+    if known:
+        return known
+    unlike = "Do not trust it for a new kind of change, or one aimed at its metrics."
+    if any(areas(case.archive)) or any(periods(case.archive)):
+        return ["No failure is known in any product area or period.", unlike]
+    return ["Unknown: the tests are not divided into product areas or periods.", unlike]
+
+
+def _gain(case: Case, proxy: Proxy) -> list[str]:
+    if not case.backtests:
+        return ["Unknown: these tests cannot be replayed. Under Decisions, the page says why."]
+    # The headline rests on the worst of the backtests, so that is the one to quote.
+    backtest = max(case.backtests, key=lambda each: backtesting.standing(each).does_badly)
+    own = backtest.sel(rule=FIXED_RULE)
+    # Today's metric is given the better of its two rules.
+    rival = backtest.sel(rule=backtest["total_return"].sel(rule=INCUMBENT_RULES).idxmax())
+    how = "clearly improves" if rival["rule"] == INCUMBENT_RULES[1] else "improves"
+    today = case.practice.incumbent
+    metric = f"today's metric, {today!r}," if today else "the metric that looks best at face value"
+    gap, upper, lower = (-rival[f"fixed_gap{end}"].item() for end in ENDS)
+    later = "the later" if backtest.attrs["order"] == "forward" else "past"
+    net = f", after a cost of {proxy.cost:g} a launch" if proxy.cost else ""
+    sentences = [
+        f"Replayed on {later} tests, it makes {_launches(own)} for a total {_gain_in(proxy)} of "
+        f"{number(own['total_return'].item())}{net}. Launching when {metric} {how} makes "
+        f"{_launches(rival)} for {number(rival['total_return'].item())}.",
+        f"The rule is {'ahead' if gap >= 0 else 'behind'} by {number(abs(gap))}"
+        + (
+            ", which could be chance."
+            if lower <= 0 <= upper
+            else " (90% sure: {} to {}).".format(*map(number, np.sort(np.abs([lower, upper]))))
+        ),
+    ]
+    if (place := backtesting.standing(backtest)).does_badly:
+        sentences.append(f"It came number {place.place} of the {place.rules} rules tried.")
+    return sentences
+
+
+def _record(case: Case) -> list[str]:
+    return [] if case.checked is None else decision_tables.check_findings(case.checked, brief=True)
+
+
+def _why_not(case: Case) -> list[str]:
+    if not isinstance(case.proxy, Proxy):
+        return [f"No rule can be made: {case.proxy}"]
+    own = case.practice.proxy is not None
+    grounds = proxy_summary.headline(case.proxy)[1:] if own or case.ranking["can_rank"] else []
+    return grounds or [
+        "It is unresolved whether any candidate's true effects, those left when noise is taken "
+        "out, rise and fall with the north star's. That does not show that none do.",
+        *wording.north_star_noise(case.diagnosis),
+    ]
+
+
+def _next_step(case: Case, action: Action) -> list[str]:
+    if action is Action.CANNOT_TELL:
+        if isinstance(case.plan, xr.Dataset) and not case.ranking["can_rank"]:
+            return plan_tables.findings(case.plan)[:2]
+        return ["Add tests, and run `proxyrank choose` again. `proxyrank plan` says how many."]
+    if action is Action.STOP:
+        return ["Add the later tests to the archive, and run `proxyrank choose` again."]
+    if action is Action.NO_THRESHOLD:
+        return ["Check the cost, or wait for the north star before a launch."]
+    if action is Action.DOUBT:
+        return [decision_tables.after_a_bad_backtest(case.backtests)]
+    first = "Keep the rule" if case.practice.proxy else "Copy the rule below"
+    steps = [f"{first}, and run `proxyrank check` as the north star of new tests comes in."]
+    if not wording.is_settled(case.ranking):
+        steps.append("More tests, below, says what would settle the order.")
+    return steps
+
+
+def _gain_in(proxy: Proxy) -> str:
+    return f"{'fall' if proxy.sign < 0 else 'gain'} in {proxy.north_star!r}"
+
+
+def _launches(row: xr.Dataset) -> str:
+    return wording.counted(round(row["ships"].item()), "launch", "launches")
