@@ -56,8 +56,9 @@ def plan(
 
     Returns:
         By `more`: `p_can_rank`; `p_can_rank_if_linked`; and `expected_loss`, the best ρ less that
-        of the leader, which is zero if there is no link. Each also ends in `_larger` and
-        `_quieter`, for those levers. By `lever`: the experiments `needed` to reach the target and
+        of the leader. If there is no link, the chance and the loss both count as zero. Each name
+        also ends in `_larger` and `_quieter`, for those levers.
+        By `lever`: the experiments `needed` to reach the target and
         `needed_if_linked`, inf if no plausible number does; and `lever_p_can_rank` and
         `lever_loss`, when each is applied to as many experiments again as the archive has, with
         `larger` times as many for `more`. `attrs` has `best_lever`, `p_no_link` and `can_rank`.
@@ -79,18 +80,18 @@ def plan(
     )
     sigmas = np.array([stratum.sigma for stratum in future.strata])
     null = chance_of_no_link(design, np.median(draws.mean, 0) / design.unit, sigmas, no_link)
-    forecast = _forecast(future, design, larger, quieter, draws.verdict["can_rank"])
+    forecast = _forecast(future, design, larger, quieter)
 
     def chance(lever: str, size: float, null: float = null) -> float:
-        outlook = forecast(lever, size)
-        return (1 - null) * outlook.p_can_rank + null * outlook.p_false_rank
+        if size == 0 and lever != "quieter":  # nothing is new, so today's verdict stands
+            return float(draws.verdict["can_rank"])
+        return (1 - null) * forecast(lever, size).p_can_rank
 
     def loss(lever: str, size: float) -> float:
         return (1 - null) * forecast(lever, size).loss
 
     def needed(lever: str, null: float) -> float:
-        # A ranking where there is no link settles nothing, so it does not count toward the target.
-        return _least(lambda size: (1 - null) * chance(lever, size, 0) >= target, most)
+        return _least(lambda size: chance(lever, size, null) >= target, most)
 
     variables: dict[str, tuple[str, list[float]]] = {}
     levers = []
@@ -141,9 +142,7 @@ def _as_scale_matrices(draws: models.TrueEffects) -> Array:
     return np.asarray(draws.covariance * np.exp(np.log(ratio).mean(1))[:, None, None])
 
 
-def _forecast(
-    future: Preposterior, design: Design, larger: float, quieter: float, can_rank: bool
-) -> Forecast:
+def _forecast(future: Preposterior, design: Design, larger: float, quieter: float) -> Forecast:
     designs = {
         "more": design,
         "larger": design.changed(units=larger),
@@ -157,10 +156,7 @@ def _forecast(
 
     @cache
     def forecast(lever: str, size: float) -> Outlook:
-        outlook = future.outlook(list(size * each[lever] + (lever == "quieter") * reanalysed))
-        if size == 0 and lever != "quieter":  # nothing is new, so today's verdict stands
-            return Outlook(float(can_rank), float(can_rank), outlook.loss)
-        return outlook
+        return future.outlook(list(size * each[lever] + (lever == "quieter") * reanalysed))
 
     return forecast
 

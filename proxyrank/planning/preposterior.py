@@ -4,6 +4,9 @@ A draw of Σ is taken as the truth, and new experiments give a normal estimate o
 their Fisher information. Today's posterior is taken as a mixture of normals, one for each stratum
 of the north star's true-effect variance, since how large that is decides what can be learned. Each
 is then updated in closed form (a Gaussian sum filter), for atanh ρ of every candidate.
+
+Part of atanh ρ is not linear in the moments. When a share φ of the linear part's variance has been
+learned, φ² of that residual's is taken as learned too, as holds for a quadratic term.
 """
 
 from collections.abc import Sequence
@@ -15,14 +18,13 @@ from scipy.special import softmax
 from proxyrank import models
 from proxyrank.archive import Array
 from proxyrank.planning.design import moments
-from proxyrank.planning.no_link import unlinked
 from proxyrank.sim.generator import stream
 
 # A stratum's covariance needs several draws for each moment.
 MOST_STRATA, DRAWS_PER_MOMENT = 8, 6
 
-# Futures simulated with a link, and without. A probability's Monte Carlo error is about 0.01.
-FUTURES = 2000, 400
+# So many give a probability a Monte Carlo error of about 0.01.
+FUTURES = 2000
 
 
 class Stratum(NamedTuple):
@@ -34,17 +36,19 @@ class Stratum(NamedTuple):
     cross: Array  # (moment, target): the covariance with each atanh ρ
     mean: Array  # (target,)
     variance: Array  # (target,)
-    truth: Array  # (future, moment); those with a link come first
+    residual_variance: Array  # (target,), about the regression on the moments
+    truth: Array  # (future, moment)
     noise: Array  # (future, moment), standard normal
-    regret: Array  # (future with a link, candidate): the best ρ less each candidate's
+    residual: Array  # (future, target)
+    residual_noise: Array  # (future, target): the residual of another draw
+    regret: Array  # (future, candidate): the best ρ less each candidate's
 
 
 class Outlook(NamedTuple):
-    """What more data would bring."""
+    """What more data would bring, if there is a link."""
 
-    p_can_rank: float  # if there is a link
-    p_false_rank: float  # if there is none
-    loss: float  # if there is a link: the best ρ less that of the leader then
+    p_can_rank: float
+    loss: float  # the best ρ less that of the leader then
 
 
 class Preposterior(NamedTuple):
@@ -64,19 +68,24 @@ class Preposterior(NamedTuple):
         count = np.clip(len(sigma) // (DRAWS_PER_MOMENT * observed.shape[1]), 1, MOST_STRATA)
 
         def stratum(rows: Array) -> Stratum:
-            linked, null = (np.resize(rng.permutation(rows), n // count) for n in FUTURES)
-            truth = np.vstack([observed[linked], moments(unlinked(sigma[null]))])
-            centred = observed[rows] - observed[rows].mean(0)
+            centred, mean = observed[rows] - observed[rows].mean(0), target[rows].mean(0)
+            standard = centred / centred.std(0)
+            residual = target[rows] - mean
+            residual -= standard @ np.linalg.lstsq(standard, residual)[0]
+            true = np.resize(rng.permutation(len(rows)), FUTURES // count)
             return Stratum(
                 sigma=sigma[rows].mean(0),
                 tail_df=float(np.median(tail_df[rows])),
                 moment_covariance=centred.T @ centred / len(rows),
                 cross=centred.T @ target[rows] / len(rows),
-                mean=target[rows].mean(0),
+                mean=mean,
                 variance=target[rows].var(0),
-                truth=truth,
-                noise=rng.standard_normal(truth.shape),
-                regret=regret[linked],
+                residual_variance=residual.var(0),
+                truth=observed[rows[true]],
+                noise=rng.standard_normal(centred[true].shape),
+                residual=residual[true],
+                residual_noise=rng.choice(residual, len(true)),
+                regret=regret[rows[true]],
             )
 
         parts = np.array_split(np.argsort(sigma[:, 0, 0]), count)
@@ -101,16 +110,15 @@ class Preposterior(NamedTuple):
             surprise = (data - moments(part.sigma) @ root) @ whiten.T
             gain = whiten @ root.T @ part.cross
             log_weight.append(np.log(np.diag(whiten)).sum() - np.vecdot(surprise, surprise) / 2)
-            means.append(part.mean + surprise @ gain)
-            variances.append(part.variance - (gain**2).sum(0))
+            learned = (gain**2).sum(0)
+            share = np.minimum(learned / (part.variance - part.residual_variance), 1) ** 2
+            residual = share * true.residual + np.sqrt(share * (1 - share)) * true.residual_noise
+            means.append(part.mean + surprise @ gain + residual)
+            variances.append(part.variance - learned - share * part.residual_variance)
         weight, base = softmax(log_weight, 0), len(true.sigma) - 1
-        mean = sum(w[:, None] * m for w, m in zip(weight, means, strict=True))
-        square = sum(w[:, None] * m[:, :base] ** 2 for w, m in zip(weight, means, strict=True))
-        square += weight.T @ np.array(variances)[:, :base]
-        first = np.asarray(mean)[:, :base] ** 2
-        ranks = (first >= self.least_z**2 * (square - first)).any(1)
-
-        linked = len(true.regret)
-        leader = np.asarray(mean)[:linked, base:].argmax(1)
-        loss = true.regret[np.arange(linked), leader].mean()
-        return Outlook(ranks[:linked].mean(), ranks[linked:].mean(), loss)
+        mean = (weight[..., None] * means).sum(0)
+        scatter = (np.array(means)[..., :base] - mean[:, :base]) ** 2
+        variance = (weight[..., None] * (scatter + np.array(variances)[:, None, :base])).sum(0)
+        ranks = (mean[:, :base] ** 2 >= self.least_z**2 * variance).any(1)
+        leader = mean[:, base:].argmax(1)
+        return Outlook(ranks.mean(), true.regret[np.arange(len(leader)), leader].mean())

@@ -80,6 +80,13 @@ def test_every_lever_helps_and_the_needed_number_reaches_the_target(small, plan)
     assert around[0] < 0.5 <= around[1]
 
 
+def test_endless_data_would_find_any_link_and_the_best_candidate(draw):
+    archive, posterior = fitted(draw(6, 0)[0])
+    plan = pr.plan(archive, [10**6], posterior=posterior)
+    assert plan["p_can_rank_if_linked"] > 0.95
+    assert plan["expected_loss"] < plan.attrs["loss_now"] / 5
+
+
 def test_a_large_archive_without_a_link_is_told_that_no_number_would_do(draw):
     archive, posterior = fitted(draw(300, 1, np.diag([4, 4, 4, 4.0]))[0])
     plan = pr.plan(archive, [1000], posterior=posterior)
