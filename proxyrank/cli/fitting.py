@@ -36,7 +36,7 @@ def fit(archive: "Archive", **options: Any) -> "xr.DataTree":
     """`models.fit`, keeping compiled code for the next run. The caller prints failed checks."""
     from proxyrank import models
 
-    if options.get("model") == "bivariate" or options.get("predictive"):  # the rest load no JAX
+    if options.get("model") == "bivariate":  # the rest load no JAX
         models.keep_compiled_models()
     warnings.simplefilter("ignore", models.ConvergenceWarning)
     return models.fit(archive, **{name: v for name, v in options.items() if v is not None})

@@ -62,8 +62,8 @@ class Priors:
             "weight": (self.prior_experiments, 1),
             "tail_df": (self.tail_df, 1),
             # Often a candidate all but duplicates the north star. With a prior of (1, 1.5), 90%
-            # intervals held 85% of real correlations, and only 78% in the study that has such pairs.
-            "north_star_weight_ratio": (0.15, 2.5),
+            # intervals held 85% of real correlations, and 78% in a study that has such pairs.
+            "north_star_weight_ratio": (0.5, 3),
             # In standard errors of the archive's average experiment.
             "typical_sd": (0.5, 1.5),
             "residual_sd": (0.05, 3),

@@ -30,10 +30,8 @@ class Chains:
         self.data, self.priors, self.rng = data, priors, rng
         self.spectrum = np.linalg.eigh(data.error_correlation)
         self.unmeasured = None if data.measured.all() else data.unmeasured
-        mean, sd, scale, signal_share = _moments(data)
-        self.errors = Errors(
-            data, priors, chains, (data.effect - mean) * (1 - signal_share) * data.measured
-        )
+        mean, sd, scale, signal_share, _ = data.moments
+        self.errors = Errors(data, priors, chains)
         self.weak = np.flatnonzero((signal_share[:, 1:] ** 2).mean(0) < WEAK)
 
         def scattered(value: Array | float) -> Array:
@@ -292,18 +290,3 @@ class Chains:
         true = fitted + variance * precision * (reading - fitted)
         true += np.sqrt(variance) * self.rng.standard_normal(true.shape)
         return at, coefficients, true - present
-
-
-def _moments(data: Data) -> tuple[Array, Array, Array, Array]:
-    """Rough means, standard deviations and λ_k to start from, and each cell's share of signal."""
-    variance = np.vecdot(data.root, data.root) + UNMEASURED * ~data.measured
-    mean, signal, scale = data.effect[0], np.ones(variance.shape[1]), np.ones((len(variance), 1))
-    for _ in range(6):
-        weight = 1 / (scale * signal + variance)
-        mean = np.average(data.effect, 0, weight)
-        excess, weight = (data.effect - mean) ** 2 - variance, weight**2
-        noise = (scale**2 * weight).sum(0)
-        signal = np.maximum((scale * weight * excess).sum(0) / noise, noise**-0.5 / 2)
-        scale = (1 + np.matvec(weight * excess, signal)) / (1 + weight @ signal**2)
-        scale = np.maximum(scale, 0.5)[:, None]
-    return mean, np.sqrt(signal), scale[:, 0], scale * signal / (scale * signal + variance)

@@ -13,8 +13,7 @@ from proxyrank.models.priors import Priors
 class Errors:
     """Experiment k's error is root_k (shared_k + own_k), with own_k ~ N(0, variance_k P)."""
 
-    def __init__(self, data: Data, priors: Priors, chains: int, noisy: Array) -> None:
-        """`noisy` holds rows (experiment, metric) that are mostly error, to start P from."""
+    def __init__(self, data: Data, priors: Priors, chains: int) -> None:
         count, size = data.effect.shape
         self.data, self.concentration = data, priors.error_concentration
         self.unroot = np.linalg.inv(data.root)
@@ -28,10 +27,9 @@ class Errors:
         known = data.root[..., : size - data.unknown]
         self._known = known @ known.mT
         self._unknown = outer(np.linalg.diagonal(data.root) * (np.arange(size) >= known.shape[-1]))
-        rows = np.matvec(self.unroot, noisy)[:, self.block]
-        scatter = rows.T @ rows
-        scatter += np.diag(np.diag(scatter) * size / count + 1e-9)
-        self.correlation[:, self.block, self.block] = scatter / outer(np.sqrt(np.diag(scatter)))
+        self.correlation[:] = data.moments.apparent_correlation(
+            data.root, self.block, size / (size + count)
+        )
         self._refresh()
 
     def _refresh(self) -> None:

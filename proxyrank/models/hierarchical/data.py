@@ -12,9 +12,14 @@ from proxyrank.archive.sampling_errors import (
     outer,
     usual_correlation,
 )
+from proxyrank.models.hierarchical.moments import Moments
 
 # The variance added to a cell that was not measured, so that its zero says nothing.
 UNMEASURED = 1e12
+
+# Where the candidates' error correlations are not given, the prior is built on those that the noisy
+# experiments show, shrunk by this much. Without them, pairs misordered 5% more on real effects.
+APPARENT_SHRINKAGE = 0.3
 
 
 class Data(NamedTuple):
@@ -28,7 +33,7 @@ class Data(NamedTuple):
     measured: Array  # (experiment, metric)
     root: Array  # (experiment, metric, metric), lower triangular
     unknown: int
-    error_correlation: Array  # (metric, metric): the archive's mean, as far as it is known
+    error_correlation: Array  # (metric, metric): the usual one, on which the prior is built
     error_df: Array  # (experiment,): the degrees of freedom behind Ω_k; inf if it is known
     control: Array  # (experiment, shared control): the root of its share of the error variance
     weights: Array  # (candidate, base metric); NaN for a candidate that has too few data
@@ -41,7 +46,7 @@ class Data(NamedTuple):
         variance, error_df = moderated_variances(estimates.variance, df)
         correlation, usual = _error_correlations(estimates, df)
         unknown = {"full": 0, "pairs": size - 1, "variances": size}[estimates.level]
-        return cls(
+        data = cls(
             effect=np.nan_to_num(estimates.effect),
             measured=np.isfinite(estimates.effect),
             root=np.sqrt(np.nan_to_num(variance, nan=1))[..., None]
@@ -52,6 +57,15 @@ class Data(NamedTuple):
             control=_shared_controls(estimates),
             weights=base.weights,
         )
+        if estimates.level == "full":
+            return data
+        given = np.linalg.cholesky(usual)
+        apparent = data.moments.apparent_correlation(data.root, slice(1, None), APPARENT_SHRINKAGE)
+        return data._replace(error_correlation=given @ apparent @ given.T)
+
+    @property
+    def moments(self) -> Moments:
+        return Moments.of(self.effect, np.vecdot(self.root, self.root), self.measured)
 
     @property
     def own_share(self) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from proxyrank.archive import Array, Estimates, mean_of_known
 from proxyrank.models.convergence import convergence
 from proxyrank.models.gibbs import running
+from proxyrank.models.gibbs.prior import prior_scale_matrices
 from proxyrank.models.hierarchical.data import Data
 from proxyrank.models.hierarchical.inference import MOST_TOGETHER, Joint, infer
 from proxyrank.models.hierarchical.population import correlations
@@ -72,9 +73,7 @@ def _error_slope(rho: Array, joint: Joint, estimates: Estimates, groups: int) ->
 
 
 def _prior(joint: Joint, priors: Priors, sampler: Sampler) -> Variables:
-    from proxyrank.models.hierarchical.model import prior_scale_matrices  # which loads JAX
-
-    drawn = prior_scale_matrices(Data.of(joint.base), priors, sampler)[None]
+    drawn = prior_scale_matrices(Data.of(joint.base), priors, sampler.draws, sampler.seed)[None]
     return {"rho": ((*DRAW, "candidate"), correlations(drawn, joint.base.weights))}
 
 

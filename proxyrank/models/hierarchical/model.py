@@ -8,19 +8,16 @@ true ones. ρ is the Pearson correlation of true effects over the population of 
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from numpyro import deterministic, handlers, sample
+from numpyro import deterministic, sample
 
-from proxyrank.archive import Array
 from proxyrank.archive.sampling_errors import outer
 from proxyrank.models.hierarchical.data import Data
 from proxyrank.models.hierarchical.expectations import expected_correlation, slope_prior
 from proxyrank.models.hierarchical.population import correlations, joined, population_covariance
 from proxyrank.models.priors import Priors
-from proxyrank.models.sampler import Sampler
 
 
 def default_model(data: Data, priors: Priors) -> None:
@@ -89,16 +86,3 @@ def sampling_errors(data: Data, priors: Priors) -> tuple[Any, Any]:
         controls = sample("control_error", dist.Normal().expand([data.control.shape[1], size]))
         shared = (root @ (data.control @ controls)[..., None])[..., 0]
     return shared, jnp.sqrt(share)[:, None, None] * root
-
-
-def prior_scale_matrices(data: Data, priors: Priors, sampler: Sampler) -> Array:
-    """Draws of Σ under the prior."""
-
-    def draw(key: jax.Array) -> Any:
-        return handlers.trace(handlers.seed(default_model, key)).get_trace(data, priors)[
-            "scale_matrix"
-        ]["value"]
-
-    with jax.enable_x64(True):
-        keys = jax.random.split(jax.random.key(sampler.seed), sampler.draws)
-        return np.asarray(jax.jit(jax.vmap(draw))(keys))

@@ -1,0 +1,28 @@
+"""Draws from the hierarchical model's prior, with no JAX to load and nothing to compile."""
+
+import numpy as np
+
+from proxyrank.archive import Array
+from proxyrank.archive.sampling_errors import outer
+from proxyrank.models.gibbs.draws import inverse_wishart
+from proxyrank.models.hierarchical.data import Data
+from proxyrank.models.hierarchical.expectations import expected_correlation, slope_prior
+from proxyrank.models.hierarchical.population import joined
+from proxyrank.models.priors import Priors
+
+
+def prior_scale_matrices(data: Data, priors: Priors, count: int, seed: int) -> Array:
+    """Σ, as `model.population` draws it."""
+    rng, candidates = np.random.default_rng(seed), data.effect.shape[1] - 1
+
+    def positive(name: str, *shape: int) -> Array:
+        return rng.lognormal(*priors.lognormal(name), (count, *shape))
+
+    expected = expected_correlation(np.linalg.eigh(data.error_correlation), positive("power"))
+    weight, sd = positive("weight"), positive("typical_sd", candidates)
+    matrix = weight[:, None, None] * expected[:, 1:, 1:] * outer(sd)
+    sigma_x = inverse_wishart(rng, candidates - 1 + weight, matrix, matrix, matrix, keep=0)
+    residual_sd = positive("residual_sd")
+    centre, spread = slope_prior(expected, weight * positive("north_star_weight_ratio"), priors)
+    slope = centre + np.matvec(np.linalg.cholesky(spread), rng.standard_normal(centre.shape))
+    return joined(sigma_x, slope * residual_sd[:, None] / sd, residual_sd**2)
