@@ -1,17 +1,17 @@
 """How often the rule says that an archive cannot rank its candidates.
 
-    python benchmarks/cannot_rank.py [--archives 100] [--bench ../shared/bench] [--ist ist.csv]
+    python benchmarks/cannot_rank.py [--archives 100] [--ist ist.csv]
 
 The first worlds are simulated. With `--ist`, arms are shuffled within the hospitals of the
 International Stroke Trial, which leaves its real noise and no true effects.
 """
 
 import argparse
-import sys
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from judges.worlds import WORLDS, draw
 
 import proxyrank as pr
 from proxyrank.archive import Estimates
@@ -19,11 +19,8 @@ from proxyrank.progress import progress_bar
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--archives", type=int, default=100)
-parser.add_argument("--bench", default="../shared/bench")
 parser.add_argument("--ist")
 args = parser.parse_args()
-sys.path.insert(0, args.bench)
-from worlds import WORLDS, draw  # noqa: E402
 
 
 def simulated(world, *, north_star=True, candidates=True):

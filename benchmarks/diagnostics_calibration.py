@@ -1,17 +1,17 @@
 """How often the instrument's verdict is right, and how often it claims something from nothing.
 
-Run: python benchmarks/diagnostics_calibration.py [ARCHIVES] [WORLDS.py]
+Run: python benchmarks/diagnostics_calibration.py [ARCHIVES]
 
-WORLDS.py is an independent generator with `World` and `draw`, used beside `paper_world`.
+The judges' independent generator, `judges/worlds.py`, is used beside `paper_world`.
 """
 
-import runpy
 import sys
 from collections import Counter
 from functools import partial
 
 import numpy as np
 import pandas as pd
+from judges import worlds
 
 from proxyrank import Archive, diagnostics, sim
 from proxyrank.progress import progress_bar
@@ -32,11 +32,11 @@ def own(world, size, seed):
     return sim.draw(world, size, seed=seed).archive
 
 
-def independent(generator, alignment, seed):
+def independent(alignment, seed):
     """Its 14 base metrics and their composites, split into halves by effect ± N(0, Ω_k)."""
-    world = generator["World"](reliability=0.95, alignment=alignment)
-    drawn, base = generator["draw"](world, seed), world.base_metrics + 1
-    weights = generator["structure"](world, np.random.default_rng(seed))[2][base:, 1:]
+    world = worlds.World(reliability=0.95, alignment=alignment)
+    drawn, base = worlds.draw(world, seed), world.base_metrics + 1
+    weights = worlds.structure(world, np.random.default_rng(seed))[2][base:, 1:]
     effect, covariance = drawn.effect[:, :base], drawn.covariance[:, :base, :base]
     names = [f"m{i}" for i in range(drawn.effect.shape[1])]
     z = np.random.default_rng([seed, 1]).standard_normal(effect.shape)
@@ -46,11 +46,11 @@ def independent(generator, alignment, seed):
     return archive.with_composites(pd.DataFrame(weights, names[base:], names[1:base]))
 
 
-def main(count=200, path=None):
+def main(count=200):
     count, world = int(count), sim.paper_world()
     print(f"{count} simulated archives a line")
-    for alignment in (0.8, -0.95) if path else ():
-        make = partial(independent, runpy.run_path(path), alignment)
+    for alignment in (0.8, -0.95):
+        make = partial(independent, alignment)
         verdicts(f"independent generator, reliability 0.95, alignment {alignment}", make, count)
     for alignment in (0.8, -0.85):
         make = partial(own, world.with_reliability(0.95).with_alignment(alignment), 262)

@@ -1,19 +1,19 @@
 """The share of candidate pairs that each estimator misorders, in simulated worlds.
 
-    python benchmarks/ranking_errors.py [--archives 40] [--bench ../shared/bench] [--bivariate]
+    python benchmarks/ranking_errors.py [--archives 40] [--judges] [--bivariate]
 
-The worlds are those of `awkward_worlds.py`, or with `--bench` those of that folder's `worlds.py`.
+The worlds are those of `awkward_worlds.py`, or with `--judges` those of `judges/worlds.py`.
 Ratios are to the best classical estimator, chosen for each world in hindsight.
 """
 
 import argparse
-import sys
 from dataclasses import astuple
 from functools import partial
 
 import awkward_worlds
 import numpy as np
 import pandas as pd
+from judges.worlds import WORLDS, draw
 
 import proxyrank as pr
 from proxyrank.progress import progress_bar
@@ -22,7 +22,7 @@ from proxyrank.ranking.losses import pair_accuracy
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--archives", type=int, default=40)
 parser.add_argument("--first-seed", type=int, default=0)
-parser.add_argument("--bench", help="a folder with other worlds")
+parser.add_argument("--judges", action="store_true", help="use the judges' worlds")
 parser.add_argument("--worlds", nargs="+", help="only these")
 parser.add_argument("--bivariate", action="store_true", help="add that model's posterior mean")
 args = parser.parse_args()
@@ -30,11 +30,8 @@ args = parser.parse_args()
 
 def draws():
     """By world, a function from a seed to effects, their covariances and the true ρ."""
-    if not args.bench:
+    if not args.judges:
         return {name: partial(awkward_worlds.draw, w) for name, w in awkward_worlds.WORLDS.items()}
-    sys.path.insert(0, args.bench)
-    from worlds import WORLDS, draw
-
     return {name: lambda seed, w=w: astuple(draw(w, seed))[:3] for name, w in WORLDS.items()}
 
 

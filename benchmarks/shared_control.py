@@ -1,10 +1,11 @@
-"""Do intervals for ρ stay honest when arms that share a control are taken as separate entries?
+"""Do intervals for ρ keep their coverage when several arms share a control?
 
     python benchmarks/shared_control.py [ARCHIVES] [MODEL]
 
 Simulated archives have 96 comparisons and 10 candidates. With equal arms, comparisons that share a
-control have sampling errors that correlate by one half. Every layout of an archive has the same
-true effects and the same random numbers, so the change in coverage is a paired difference.
+control have sampling errors that correlate by one half. The archive names each comparison's parent
+test and its control's share of the error, from which the model allows for that. Every layout has
+the same true effects and random numbers, so the change in coverage is a paired difference.
 """
 
 import sys
@@ -44,7 +45,7 @@ def covered(seed, model):
             np.broadcast_to(omega, (COMPARISONS, *omega.shape)),
             metrics=[f"m{m}" for m in range(len(sd))],
             north_star="m0",
-            attributes={"parent": parent.astype(str)},
+            attributes={"parent": parent.astype(str), "control_share": np.full(COMPARISONS, 0.5)},
         )
         draws = pr.fit(archive, model, seed=seed, draws=300, progress=False)["posterior"]["rho"]
         lower, upper = draws.quantile([0.05, 0.95], ["chain", "draw"]).values

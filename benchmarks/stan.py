@@ -1,8 +1,8 @@
 """Time the posterior models beside CmdStan's bivariate model, looped over the candidates.
 
-    python benchmarks/stan.py [--cmdstan FOLDER] [--bench ../shared/bench] [--worlds paper ...]
+    python benchmarks/stan.py [--cmdstan FOLDER] [--worlds paper ...]
 
-The bench folder holds `bivariate.stan` and the simulated worlds. Stan runs 4 chains of 500 + 500
+The model and the simulated worlds are in `judges/`. Stan runs 4 chains of 500 + 500
 for each candidate, on every core. Reading its output is not timed.
 """
 
@@ -23,6 +23,7 @@ from arviz_stats.base import array_stats
 
 import proxyrank as pr
 
+JUDGES = Path(__file__).resolve().parent / "judges"
 WORLDS = ["paper", "varying covariances", "no composites"]
 
 # A small parent of its own, because a child's peak memory starts from that of its parent.
@@ -110,18 +111,17 @@ def compare_first_run(archive, their_seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cmdstan", default=os.environ.get("CMDSTAN"), type=Path)
-    parser.add_argument("--bench", default=Path(__file__).parents[2] / "shared/bench", type=Path)
     parser.add_argument("--worlds", nargs="+", default=WORLDS)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     if options.cmdstan is None:
         parser.error("give --cmdstan, or activate an environment that sets CMDSTAN")
-    sys.path.insert(0, str(options.bench))
+    sys.path.insert(0, str(JUDGES))
     import worlds
     from ranking import to_archive
 
     with tempfile.TemporaryDirectory() as folder:
-        source = options.bench / "bivariate.stan"
+        source = JUDGES / "bivariate.stan"
         program, compiling = timed(compile_stan, options.cmdstan, source, folder)
         print(f"Stan compiles in {compiling:.1f} s")
         for name in options.worlds:
