@@ -1,5 +1,7 @@
 """The classical estimators against values from R, within the tolerances that come with them."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,8 +12,9 @@ from proxyrank.estimators import Sample
 from proxyrank.estimators.random_effects import random_effects
 from proxyrank.ranking import score_estimates
 
+REFERENCE = Path(__file__).parent / "reference"
 PUBLISHED = ["arsenate", "bcg", "berkey1998", "fibrinogen", "hsls", "hyp"]
-CASES = ["well_behaved", "paper_like", "boundary", *(f"published/{name}" for name in PUBLISHED)]
+SIMULATED = ["well_behaved", "paper_like", "boundary"]
 MOMENTS = ["ols_r", "ols_slope", "obs_corr", "tc_slope", "pda", "tc_rho"]
 RELATIVE = dict.fromkeys(MOMENTS, 1e-8) | {"deming_slope": 1e-6, "deming_cov_slope": 1e-6}
 
@@ -41,16 +44,26 @@ def check(estimates, expected, rho_tolerance):
         assert restricted_log_likelihood([v[j] for v in pairs], sigma[..., j]) >= least
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_archive_matches_r(shared, case):
-    archive = pr.read_archive(shared / f"reference/{case}.csv", north_star="north_star")
-    expected = pd.read_csv(shared / f"reference/{case}.expected.csv", index_col="candidate")
+def check_files(table, values):
+    archive = pr.read_archive(table, north_star="north_star")
+    expected = pd.read_csv(values, index_col="candidate")
     check(archive.estimates, expected.loc[archive.candidates], 1e-4)
 
 
-def test_small_archives_reach_the_optima_that_r_packages_miss(shared):
-    table = pd.read_csv(shared / "reference/small_archives.csv")
-    expected = pd.read_csv(shared / "reference/small_archives.expected.csv", index_col="candidate")
+@pytest.mark.parametrize("case", SIMULATED)
+def test_simulated_archive_matches_r(case):
+    check_files(REFERENCE / f"{case}.csv.gz", REFERENCE / f"{case}.expected.csv.gz")
+
+
+@pytest.mark.parametrize("case", PUBLISHED)
+def test_published_meta_analysis_matches_r(shared, case):
+    folder = shared / "reference/published"
+    check_files(folder / f"{case}.csv", folder / f"{case}.expected.csv")
+
+
+def test_small_archives_reach_the_optima_that_r_packages_miss():
+    table = pd.read_csv(REFERENCE / "small_archives.csv.gz")
+    expected = pd.read_csv(REFERENCE / "small_archives.expected.csv.gz", index_col="candidate")
     table["is_candidate"] = table["metric"] != "north_star"
     table = table.sort_values(["archive", "experiment", "is_candidate"])
     effect, variance, cross = (
