@@ -65,7 +65,7 @@ def test_the_tutorial(follow):
     assert names["predicted"]["decision"].values.tolist() == ["hold", "ship", "hold"]
 
 
-def test_the_year(follow, monkeypatch):
+def test_the_year(follow, monkeypatch, without_sampling):
     monkeypatch.setattr("proxyrank.cli.choose.fit", partial(fit, draws=100, rounds=1))
     Path("shop.toml").write_text(blocks("year.md", "toml")[0] + "backtest = false")  # to save time
     steps = list(follow("year.md"))

@@ -117,7 +117,9 @@ def backtest(
         )
     facts = {"experiments": len(set(parents)), "splits": len(plan), "cost": rule.cost}
     order = "forward" if forward else "random"
-    return result.assign_attrs(facts, north_star=archive.north_star, order=order, notes=notes)
+    lower = list(archive.settings.lower_is_better or ())
+    names = {"north_star": archive.north_star, "lower_is_better": lower}
+    return result.assign_attrs(facts | names, order=order, notes=notes)
 
 
 class Standing(NamedTuple):

@@ -90,7 +90,12 @@ def rank_composites(
     return xr.Dataset(
         {name: ("candidate", values) for name, values in columns.items()},
         {"candidate": subsets.index.tolist()},
-        {"can_rank": ruling["can_rank"], "reason": ruling["reason"], "axis": directionality},
+        {
+            "can_rank": ruling["can_rank"],
+            "reason": ruling["reason"],
+            "axis": directionality,
+            "lower_is_better": list(archive.settings.lower_is_better or ()),
+        },
     )
 
 
