@@ -6,7 +6,8 @@ many checkpoints. Download the CSV from https://osf.io/64jsb, then:
     python examples/asos_early.py asos_digital_experiments_dataset.csv
 
 For each metric, the relative lift after a quarter of a test predicts its final lift. Each test is
-left out in turn, with all its arms. This takes a few minutes.
+left out in turn, with all its arms; only the one parameter of the errors' correlation is fitted to
+all tests. This takes a few minutes.
 
 True effects are unknown, so the yardstick is the measured final lift, which includes the early
 users. `predict` estimates the true effect, and gets no credit for their noise. The forecast of the
@@ -51,7 +52,8 @@ def held_out(archive: pr.Archive) -> pd.DataFrame:
         out = archive.parents == test
         proxy, new = pr.choose(archive.take(~out), quick=True), archive.take(out)
         readings = Readings.of(new, archive.metrics)  # of the final lift, only its size is used
-        table.loc[out, "predict"] = proxy.predict(new)["mean"].values
+        predicted = proxy.predict(new)["mean"].sel(experiment=new.experiments)
+        table.loc[out, "predict"] = predicted.values
         table.loc[out, "forecast"] = proxy.north_star_reading(readings).mean
         table.loc[out, "archive mean"] = final[~out].mean()
     return table
