@@ -6,7 +6,7 @@ import click
 import xarray as xr
 
 from proxyrank.cli.printing import note, print_frame, print_json, print_paragraph
-from proxyrank.report import tables, wording
+from proxyrank.report import group_tables, tables, wording
 
 
 def conclusion(ranking: xr.Dataset) -> list[str]:
@@ -52,8 +52,34 @@ def document(ranking: xr.Dataset, beside: xr.DataArray | None) -> dict[str, Any]
 PRINTERS = {"table": print_table, "csv": print_csv, "json": print_document}
 
 
+def print_groups(ranking: xr.Dataset, output_format: str) -> None:
+    """The result of `rank(by=)`."""
+    findings, by = group_tables.findings(ranking), ranking.attrs["by"]
+    if output_format == "json":
+        groups = ranking[["can_rank", "verdict"]].reset_coords(drop=True).to_dataframe()
+        document: dict[str, Any] = {
+            "summary": " ".join(findings),
+            **ranking.attrs,
+            "groups": groups.reset_index().to_dict("records"),
+            "candidates": group_tables.exact_table(ranking).to_dict("records"),
+        }
+        print_json(document)
+    elif output_format == "csv":
+        print_frame(group_tables.exact_table(ranking), "csv")
+        note(" ".join(findings))
+    else:
+        print_paragraph([f"ρ by {by}, with 90% intervals. * differs from most other groups."])
+        print_frame(group_tables.readable_table(ranking), "table")
+        print_paragraph(findings)
+    _note(ranking.attrs["notes"], ranking.attrs["problems"])
+
+
 def note_caveats(ranking: xr.Dataset) -> None:
-    for sentence in wording.caveats(ranking):
+    _note(wording.caveats(ranking), ranking.attrs.get("problems", []))
+
+
+def _note(caveats: list[str], problems: list[str]) -> None:
+    for sentence in caveats:
         note(f"Note: {sentence}")
-    for problem in ranking.attrs.get("problems", []):
+    for problem in problems:
         note(f"Warning: {problem}")

@@ -31,6 +31,14 @@ class Group:
         """Whether this is a period that has not ended, and so holds every new test."""
         return self.value is None and self.before is None
 
+    @property
+    def label(self) -> str:
+        """An area's value, or a period's first and last day."""
+        if self.value is not None:
+            return self.value
+        last = self.before and np.datetime64(self.before) - 1
+        return f"{self.since or 'up'} to {last}" if last else f"from {self.since}"
+
     def __str__(self) -> str:
         if self.value is not None:
             return f"where {self.attribute} is {self.value!r}"

@@ -10,6 +10,7 @@ from proxyrank import models
 from proxyrank.archive import Archive
 from proxyrank.errors import InputError
 from proxyrank.estimators import Undefined
+from proxyrank.ranking.by_group import partition, rank_by
 from proxyrank.ranking.labelled import rank_scores
 from proxyrank.ranking.posterior import ENDS, rank_draws
 from proxyrank.ranking.scores import score
@@ -18,13 +19,20 @@ POSTERIOR = "posterior"
 
 
 def rank(
-    source: Archive | xr.DataTree, estimator: str = POSTERIOR, *, top: int = 5, **fitting: Any
+    source: Archive | xr.DataTree,
+    estimator: str = POSTERIOR,
+    *,
+    by: str | None = None,
+    top: int = 5,
+    **fitting: Any,
 ) -> xr.Dataset:
     """Rank the candidates by their true-effect correlation with the north star.
 
     Args:
         source: An archive, or a posterior from `fit`.
         estimator: `posterior`, or a name in `ESTIMATORS`, which gives no measure of uncertainty.
+        by: An attribute of the experiments, such as `domain`; or `period`, for four runs of
+            dates. Each group is ranked, with partial pooling.
         top: The length of the shortlist that `p_top` refers to.
         fitting: Arguments of `fit`, such as `model` and `seed`.
 
@@ -33,7 +41,18 @@ def rank(
         all that `ranking.rank_draws` gives. If `can_rank` is false, every `rank` is NaN and the
         attribute `verdict` says why. A model that learns the slope of ρ on the sampling-error
         correlation adds `error_slope`, from `error_slope_lower` to `error_slope_upper`.
+
+        With `by`, there is also a dimension of that name, which `can_rank` and `verdict` have too.
+        `p_differs` is the probability that a ρ lies over 0.1 from that of most other groups, and
+        `differs` is true from 0.95. `others` is the median score of the other groups, and
+        `experiments` counts those behind each score.
     """
+    if by is not None:
+        if isinstance(source, xr.DataTree) or estimator != POSTERIOR:
+            raise InputError(
+                "ranking by group fits a model of its own. Pass the archive, and no estimator."
+            )
+        return rank_by(source, partition(source, by), top, **fitting)
     fitted = isinstance(source, xr.DataTree)
     if fitting and (fitted or estimator != POSTERIOR):
         raise InputError(f"`{min(fitting)}` is an argument of `fit`, which is not run. Remove it.")

@@ -9,6 +9,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "decisions",
         "diagnostics",
         "effects",
+        "groups",
         "monitoring",
         "planning",
         "ranking",

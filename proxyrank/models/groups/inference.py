@@ -1,0 +1,83 @@
+"""From an archive's estimates and each experiment's group to draws of every group's ρ."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from proxyrank.archive import Array, Estimates
+from proxyrank.archive.base_metrics import BaseMetrics, can_be_modelled, reduce_to_base
+from proxyrank.errors import InputError
+from proxyrank.models.convergence import Convergence, convergence
+from proxyrank.models.gibbs import running
+from proxyrank.models.groups.chains import GroupChains
+from proxyrank.models.groups.departures import Groups
+from proxyrank.models.hierarchical.data import Data
+from proxyrank.models.hierarchical.inference import MOST_TOGETHER, among, metric_groups, short_run
+from proxyrank.models.hierarchical.population import correlations
+from proxyrank.models.priors import Priors
+from proxyrank.models.ranking_rule import NO_OVERLAP, Verdict, verdict_of
+from proxyrank.models.sampler import Sampler
+from proxyrank.progress import progress_bar
+
+SAMPLER = Sampler(warmup=30, draws=250, rounds=2)
+# Every group's every ρ must meet these. The Monte Carlo error of the worst is then a tenth of its
+# posterior standard deviation. `fit` asks for more, but has a fraction as many ρ to be unlucky in.
+MAX_RHAT, MIN_ESS = 1.05, 100
+
+
+class GroupDraws(NamedTuple):
+    """ρ (chain, draw, group, candidate), each group's verdict, and any failed check."""
+
+    rho: Array
+    verdicts: list[Verdict]
+    problems: list[str]
+
+
+def fit_groups(
+    estimates: Estimates, code: Array, *, priors: Priors | None = None, **sampling: Any
+) -> GroupDraws:
+    """Sample `group_model` by Gibbs.
+
+    Args:
+        code: Each experiment's group, from 0.
+        sampling: Fields of `Sampler`.
+    """
+    if not can_be_modelled(estimates):
+        raise InputError(f"{NO_OVERLAP['reason']} Add experiments that measure both.")
+    sampler, priors = replace(SAMPLER, **sampling), priors or Priors()
+    base = reduce_to_base(estimates)
+    own = base.metrics[1:] - 1
+    if len(own) <= MOST_TOGETHER:
+        fits, rho = 1, _sampled(base, code, priors, sampler)
+    else:
+        parts = metric_groups(base)
+        fits = len(parts)
+        rho = np.full((sampler.chains, sampler.draws, code.max() + 1, len(base.weights)), np.nan)
+        for part in progress_bar(parts, label="Fitting metrics", show=sampler.progress):
+            rho[..., part] = _sampled(among(estimates, part), code, priors, sampler)[..., part]
+    verdicts = [verdict_of(group, fits) for group in np.moveaxis(rho[..., own], 2, 0)]
+    checked = convergence([rho[..., own]])
+    return GroupDraws(rho, verdicts, [] if _mixed(checked) else checked.problems)
+
+
+def groups_of(data: Data, code: Array, priors: Priors) -> Groups:
+    """The last argument of `group_model`, from each experiment's group."""
+    sigma = short_run(data, priors).sites["scale_matrix"]
+    return Groups(code, np.sqrt(np.linalg.diagonal(sigma).mean((0, 1))))
+
+
+def _sampled(base: BaseMetrics, code: Array, priors: Priors, sampler: Sampler) -> Array:
+    data = Data.of(base)
+    start = partial(GroupChains, groups=groups_of(data, code, priors))
+
+    def mixed(covariance: Array) -> bool:
+        return _mixed(convergence([running.base_correlations(covariance)]))
+
+    run = running.run(data, priors, sampler, mixed, start=start)
+    return correlations(run.sites["covariance"], data.weights)
+
+
+def _mixed(checked: Convergence) -> bool:
+    return checked.rhat <= MAX_RHAT and checked.ess >= MIN_ESS
