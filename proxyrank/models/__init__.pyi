@@ -6,6 +6,9 @@ from .convergence import ConvergenceWarning as ConvergenceWarning
 from .fitting import MODELS as MODELS
 from .fitting import fit as fit
 from .fitting import true_effects_of as true_effects_of
+from .groups.inference import fit_groups as fit_groups
+from .groups.inference import groups_of as groups_of
+from .groups.model import group_model as group_model
 from .hierarchical.data import Data as Data
 from .hierarchical.inference import TrueEffects as TrueEffects
 from .hierarchical.inference import bayes as bayes

@@ -79,9 +79,9 @@ def test_the_numpyro_model_has_the_samplers_likelihood(chains):
 
     def run():
         trace = handlers.trace(model).get_trace(chains.data, models.Priors(), GROUPS)
-        return trace["effect"]["fn"].log_prob(chains.data.effect), trace["rho"]["value"]
+        assert trace["rho"]["value"].shape == (3, 3)
+        return trace["effect"]["fn"].log_prob(chains.data.effect)
 
     with jax.enable_x64(True):
-        found, rho = jax.jit(run)()
+        found = jax.jit(run)()
     np.testing.assert_allclose(found, log_likelihood(chains, chains.loading[0]), atol=1e-8)
-    assert rho.shape == (3, 3)

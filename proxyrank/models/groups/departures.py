@@ -27,7 +27,7 @@ class Groups(NamedTuple):
     """Which group each experiment is in, and the scale on which groups can differ."""
 
     code: Array  # (experiment,), from 0
-    spread: Array  # (metric,): the typical size of a true effect, from a fit without groups
+    spread: Array  # (metric,): the typical size of a true effect, by the method of moments
 
     @property
     def shape(self) -> tuple[int, int]:

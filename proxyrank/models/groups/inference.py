@@ -14,7 +14,7 @@ from proxyrank.models.gibbs import running
 from proxyrank.models.groups.chains import GroupChains
 from proxyrank.models.groups.departures import Groups
 from proxyrank.models.hierarchical.data import Data
-from proxyrank.models.hierarchical.inference import MOST_TOGETHER, among, metric_groups, short_run
+from proxyrank.models.hierarchical.inference import MOST_TOGETHER, among, metric_groups
 from proxyrank.models.hierarchical.population import correlations
 from proxyrank.models.priors import Priors
 from proxyrank.models.ranking_rule import NO_OVERLAP, Verdict, verdict_of
@@ -62,15 +62,14 @@ def fit_groups(
     return GroupDraws(rho, verdicts, [] if _mixed(checked) else checked.problems)
 
 
-def groups_of(data: Data, code: Array, priors: Priors) -> Groups:
+def groups_of(data: Data, code: Array) -> Groups:
     """The last argument of `group_model`, from each experiment's group."""
-    sigma = short_run(data, priors).sites["scale_matrix"]
-    return Groups(code, np.sqrt(np.linalg.diagonal(sigma).mean((0, 1))))
+    return Groups(code, data.moments.sd)
 
 
 def _sampled(base: BaseMetrics, code: Array, priors: Priors, sampler: Sampler) -> Array:
     data = Data.of(base)
-    start = partial(GroupChains, groups=groups_of(data, code, priors))
+    start = partial(GroupChains, groups=groups_of(data, code))
 
     def mixed(covariance: Array) -> bool:
         return _mixed(convergence([running.base_correlations(covariance)]))
