@@ -70,11 +70,11 @@ def test_the_updated_state_still_explains_the_readings(chains):
     np.testing.assert_allclose(readings[0], chains.data.effect, atol=1e-8)
 
 
-def test_the_numpyro_model_has_the_samplers_likelihood(chains):
-    sites = {name: getattr(chains, name)[0] for name in ("mean", "scale", "size", "shift")}
-    sites |= {"rate": 0.5, "lot": (1 - chains.depth[0]) / 2, "sigma_x": chains.sigma_x[0]}
-    sites |= {"residual_sd": chains.residual_sd[0], "typical_sd": chains.typical_sd[0]}
-    sites["standard_slope"] = chains.slope[0] * sites["typical_sd"] / sites["residual_sd"]
+def test_the_numpyro_model_has_the_samplers_likelihood(chains, monkeypatch):
+    shared = chains.mean[0], chains.scale_matrix[0], chains.scale[0]
+    monkeypatch.setattr("proxyrank.models.groups.model.population", lambda *_: shared)
+    sites = {"rate": 0.5, "lot": (1 - chains.depth[0]) / 2}
+    sites |= {"size": chains.size[0], "shift": chains.shift[0]}
     model = handlers.substitute(handlers.seed(models.group_model, 0), sites)
 
     def run():
