@@ -1,9 +1,11 @@
 """A user's own NumPyro model, sampled by NumPyro's NUTS as it comes."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
+from numpyro import handlers
 from numpyro.infer import MCMC, NUTS, Predictive, init_to_median, log_likelihood
 
 from proxyrank.archive import Array, Estimates
@@ -30,9 +32,15 @@ def fit(
     data = Data.of(reduce_to_base(estimates))
     with jax.enable_x64(True):
         key = jax.random.key(sampler.seed)
-        _check_sites(Predictive(model, num_samples=1), key, data, priors)
+        shared = _shared_sites(model, data, priors)
+        kernel = NUTS(
+            model,
+            target_accept_prob=sampler.target_accept,
+            init_strategy=init_to_median,
+            dense_mass=[shared] if shared else False,
+        )
         mcmc = MCMC(
-            NUTS(model, target_accept_prob=sampler.target_accept, init_strategy=init_to_median),
+            kernel,
             num_warmup=WARMUP_MULTIPLE * sampler.warmup,
             num_samples=sampler.draws,
             num_chains=sampler.chains,
@@ -69,14 +77,22 @@ def fit(
     )
 
 
-def _check_sites(prior: Predictive, key: jax.Array, data: Data, priors: Priors) -> None:
-    sites = jax.eval_shape(lambda: prior(key, data, priors))
-    if "rho" not in sites or sites["rho"].shape[1:] != data.weights.shape[:1]:
+def _shared_sites(model: Callable[..., None], data: Data, priors: Priors) -> tuple[str, ...]:
+    """The latent sites with no axis of experiments, whose correlations NUTS can afford to learn."""
+
+    def traced() -> tuple[Any, dict[str, Any]]:
+        sites = handlers.trace(handlers.seed(model, 0)).get_trace(data, priors)
+        latent = (s for s in sites.values() if s["type"] == "sample" and not s["is_observed"])
+        return sites.get("rho", {}).get("value"), {s["name"]: s["value"] for s in latent}
+
+    rho, latent = jax.eval_shape(traced)
+    if rho is None or rho.shape != data.weights.shape[:1]:
         raise InputError(
             f"the model needs a site `rho` with one value for each of the {len(data.weights)} "
             "candidates. Add `numpyro.deterministic('rho', ...)`; `data.weights` gives each "
             "candidate's weights on the base metrics."
         )
+    return tuple(name for name, value in latent.items() if len(data.effect) not in value.shape)
 
 
 def _labelled(sites: dict[str, Array]) -> Variables:

@@ -15,9 +15,8 @@ from proxyrank.progress import progress_bar
 
 Sites = dict[str, Array]
 
-# A short run: one chain, whose length doubles until the Monte Carlo error of the mean of ρ is this
-# share of its posterior standard deviation. That adds about 2% to the squared error of a score.
-SHORT = Sampler(chains=2, warmup=24, draws=80, rounds=4, progress=False)
+# A short run goes on until the Monte Carlo error of the mean of ρ is this share of its posterior
+# standard deviation. That adds about 2% to the squared error of a score.
 SHORT_ERROR = 0.14
 BATCHES = 8
 
@@ -75,8 +74,25 @@ def base_correlations(covariance: Array) -> Array:
     return correlations(covariance, np.eye(covariance.shape[-1] - 1))
 
 
+def short_run(
+    data: Data,
+    priors: Priors | None,
+    converged: Callable[[Array], bool] | None = None,
+    *,
+    seed: int = 0,
+    draws: int = 0,
+) -> Run:
+    """One chain, long enough for a mean, or for so many `draws`."""
+    # With variances only, a chain trades true for sampling-error correlation so slowly that it
+    # takes several chains to see whether it has finished.
+    chains, warmup, least = (4, 100, 160) if data.unknown == len(data.root[0]) else (1, 24, 80)
+    draws = max(least, -(-draws // chains))
+    sampler = Sampler(warmup=warmup, draws=draws, seed=seed, progress=False)
+    return run(data, priors or Priors(), sampler, converged or precise_enough, chains=chains)
+
+
 def precise_enough(covariance: Array, share: float = SHORT_ERROR) -> bool:
     """The test of a short run, by the method of batch means, pooled over the base metrics."""
-    rho = base_correlations(covariance)[0]
+    rho = np.concatenate(base_correlations(covariance))
     batches = np.array([batch.mean(0) for batch in np.array_split(rho, BATCHES)])
     return bool(np.mean(batches.var(0, ddof=1) / rho.var(0)) / BATCHES <= share**2)

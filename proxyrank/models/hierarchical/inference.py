@@ -11,8 +11,13 @@ from proxyrank.archive import Array, Estimates
 from proxyrank.archive.base_metrics import BaseMetrics, can_be_modelled, reduce_to_base
 from proxyrank.archive.sampling_errors import outer
 from proxyrank.errors import InputError
-from proxyrank.models.gibbs import running
-from proxyrank.models.gibbs.running import SHORT, Run, base_correlations, precise_enough
+from proxyrank.models.gibbs.running import (
+    SHORT_ERROR,
+    Run,
+    base_correlations,
+    precise_enough,
+    short_run,
+)
 from proxyrank.models.hierarchical.data import Data
 from proxyrank.models.hierarchical.population import correlations
 from proxyrank.models.priors import Priors
@@ -118,19 +123,6 @@ def metric_groups(base: BaseMetrics) -> list[Array]:
     ]
 
 
-def short_run(data: Data, priors: Priors | None, seed: int = 0, *, decide: bool = False) -> Run:
-    """One chain, long enough for a mean. To `decide` a close verdict, it runs on."""
-
-    def converged(covariance: Array) -> bool:
-        close = (
-            decide
-            and abs(np.log(clearest_link(base_correlations(covariance)) / needed_link())) < 0.4
-        )
-        return precise_enough(covariance, running.SHORT_ERROR / (1 + close))
-
-    return running.run(data, priors or Priors(), replace(SHORT, seed=seed), converged, chains=1)
-
-
 def bayes(estimates: Estimates, priors: Priors | None = None) -> Array:
     """The posterior mean of ρ (..., candidate), from a short run of the sampler of `fit`."""
     scores = np.full((*estimates.batch_shape, estimates.candidate_count), np.nan)
@@ -144,7 +136,13 @@ def verdict(estimates: Estimates, priors: Priors | None = None) -> Verdict:
     """Whether one archive can rank its candidates, from a short run."""
     if not can_be_modelled(estimates):
         return NO_OVERLAP
-    return infer(estimates, partial(short_run, priors=priors, decide=True)).verdict
+    return infer(estimates, partial(short_run, priors=priors, converged=decided)).verdict
+
+
+def decided(covariance: Array) -> bool:
+    """The test of a short run for a verdict, which is stricter where that is close."""
+    ratio = clearest_link(base_correlations(covariance)) / needed_link()
+    return precise_enough(covariance, SHORT_ERROR / (2 if 2 / 3 < ratio < 3 / 2 else 1))
 
 
 def true_effects(
@@ -156,11 +154,7 @@ def true_effects(
     candidates: Sequence[int] | None = None,
 ) -> TrueEffects:
     """Draws from a short run on one archive, or on some of its `candidates`, by position."""
-
-    def runner(data: Data) -> Run:
-        sampler = replace(SHORT, draws=max(draws, SHORT.draws), seed=seed)
-        return running.run(data, priors or Priors(), sampler, precise_enough, chains=1)
-
+    runner = partial(short_run, priors=priors, seed=seed, draws=draws)
     if candidates is None:
         found = infer(estimates, runner)
         joint, ruling = found.joint(), found.verdict
@@ -171,7 +165,7 @@ def true_effects(
         metrics=joint.base.metrics,
         weights=joint.base.weights / joint.base.unit[1:],
         verdict=ruling,
-        **{name: values[0, -draws:] for name, values in joint.sites().items()},
+        **{name: np.concatenate(values)[-draws:] for name, values in joint.sites().items()},
     )
 
 

@@ -39,13 +39,14 @@ def population(data: Data, priors: Priors) -> tuple[Any, Any, Any]:
     # The candidates' true effects, about a power of their sampling-error correlations.
     expected = expected_correlation(np.linalg.eigh(data.error_correlation), positive("power"))
     weight, sd = positive("weight"), positive("typical_sd", candidates)
-    prior = dist.InverseWishart(candidates - 1 + weight, weight * expected[1:, 1:])
-    sigma_x = sample("standard_sigma", prior) * outer(sd)
+    prior_matrix = weight * expected[1:, 1:] * outer(sd)
+    sigma_x = sample("sigma_x", dist.InverseWishart(candidates - 1 + weight, prior_matrix))
 
     # The north star's true effect: a regression on theirs, free to disagree with its errors.
     residual_sd = positive("residual_sd")
     centre, spread = slope_prior(expected, weight * positive("north_star_weight_ratio"), priors)
-    slope = sample("standard_slope", dist.MultivariateNormal(centre, spread)) * residual_sd / sd
+    unit = residual_sd / sd
+    slope = sample("slope", dist.MultivariateNormal(centre * unit, spread * outer(unit)))
     sigma = deterministic("scale_matrix", joined(sigma_x, slope, residual_sd**2))
 
     # The mean effect is Cauchy in the shape of Σ: metrics that move together also drift together.
