@@ -16,9 +16,14 @@ from proxyrank.report.case import Case
 from proxyrank.report.decision_tables import ENDS, number
 
 
+# In characters. Beyond these, a sentence reads better without the names.
+LONGEST_NAME, LONGEST_LIST = 30, 100
+
+
 class Action(StrEnum):
     USE = "use the rule"
     DOUBT = "did badly in its backtest"
+    UNTESTED = "could not be backtested"
     STOP = "broken"
     NO_THRESHOLD = "no threshold"
     CANNOT_TELL = "cannot tell"
@@ -39,7 +44,7 @@ def answer(case: Case) -> Answer:
     action, proxy = action_for(case), case.rule
     if proxy is None:
         headline = (
-            f"Cannot tell yet. Keep deciding by {case.archive.north_star!r} itself: no quicker "
+            f"Cannot tell yet. Decide by {case.archive.north_star!r} itself, until a quicker "
             "metric is shown to stand in for it."
         )
         points = {"Why": _why_not(case), "Since it was chosen": _record(case)}
@@ -63,6 +68,8 @@ def action_for(case: Case) -> Action:
         return Action.STOP
     if case.rule.threshold().value is None:
         return Action.NO_THRESHOLD
+    if not case.backtests:
+        return Action.UNTESTED
     bad = any(backtesting.standing(backtest).does_badly for backtest in case.backtests)
     return Action.DOUBT if bad else Action.USE
 
@@ -75,6 +82,7 @@ def _headline(action: Action, proxy: Proxy) -> str:
         Action.USE: f"Decide launches by {what}{where}.",
         Action.DOUBT: f"Do not rely on a fixed rule yet. The best guide is {what}, but its rule "
         "did badly on past tests.",
+        Action.UNTESTED: f"The best guide is {what}{where}, but its rule is untested.",
         Action.STOP: "Stop using this rule: later tests contradict it.",
         Action.NO_THRESHOLD: f"Launch nothing on {what} alone: no reading of it shows that a "
         f"launch repays its cost of {proxy.cost:g}.",
@@ -83,13 +91,16 @@ def _headline(action: Action, proxy: Proxy) -> str:
 
 def _rule(proxy: Proxy) -> list[str]:
     formula, threshold = proxy.formula, proxy.threshold().value
-    text = f"The composite is a weighted sum of a test's effects on {listing(formula.index, 4)}."
-    if len(formula) == 1:
-        text = f"The composite is {formula.iloc[0]:.4g} times a test's effect on that metric."
     if threshold is None:
-        return [text]
+        return []
     guarded = f", and harm to {listing(proxy.guardrails, 3)} is ruled out" * bool(proxy.guardrails)
-    return [text, f"Launch when it is above {threshold:.4g}{guarded}."]
+    launch = f"is above {threshold:.4g}{guarded}."
+    if len(formula) == 1:
+        return [f"Launch when {formula.iloc[0]:.4g} times a test's effect on it {launch}"]
+    named = listing(formula.index, 4)
+    if len(named) > LONGEST_LIST:
+        named = "the metrics that are listed below"
+    return [f"Launch when the composite, a weighted sum of a test's effects on {named}, {launch}"]
 
 
 def _how_sure(case: Case, proxy: Proxy) -> list[str]:
@@ -104,6 +115,11 @@ def _how_sure(case: Case, proxy: Proxy) -> list[str]:
     if singles.count():
         best, which = singles.abs().idxmax(), "other" if len(proxy.formula) == 1 else "single"
         sentences.append(f"The best {which} metric, {best!r}, reaches {abs(singles[best]):.2f}.")
+    if case.archive.level == "variances":
+        sentences.append(
+            "These figures may be far too high: the archive does not say how much noise the "
+            "metrics share with the north star, and shared noise can pass for a link."
+        )
     return sentences
 
 
@@ -129,15 +145,15 @@ def _gain(case: Case, proxy: Proxy) -> list[str]:
     own = backtest.sel(rule=FIXED_RULE)
     # Today's metric is given the better of its two rules.
     rival = backtest.sel(rule=backtest["total_return"].sel(rule=INCUMBENT_RULES).idxmax())
-    how = "clearly improves" if rival["rule"] == INCUMBENT_RULES[1] else "improves"
+    how = "every clear gain" if rival["rule"] == INCUMBENT_RULES[1] else "every gain"
     today = case.practice.incumbent
-    metric = f"today's metric, {today!r}," if today else "the metric that looks best at face value"
+    metric = f"today's metric, {today!r}," if today else "the best-looking metric, noise and all,"
     gap, upper, lower = (-rival[f"fixed_gap{end}"].item() for end in ENDS)
     later = "the later" if backtest.attrs["order"] == "forward" else "past"
     net = f", after a cost of {proxy.cost:g} a launch" if proxy.cost else ""
     sentences = [
         f"Replayed on {later} tests, it makes {_launches(own)} for a total {_gain_in(proxy)} of "
-        f"{number(own['total_return'].item())}{net}. Launching when {metric} {how} makes "
+        f"{number(own['total_return'].item())}{net}. Following {how} in {metric} makes "
         f"{_launches(rival)} for {number(rival['total_return'].item())}.",
         f"The rule is {'ahead' if gap >= 0 else 'behind'} by {number(abs(gap))}"
         + (
@@ -176,6 +192,11 @@ def _next_step(case: Case, action: Action) -> list[str]:
         return ["Add the later tests to the archive, and run `proxyrank choose` again."]
     if action is Action.NO_THRESHOLD:
         return ["Check the cost, or wait for the north star before a launch."]
+    if action is Action.UNTESTED:
+        return [
+            "Try the rule below beside today's way of deciding, and run `proxyrank check` as the "
+            "north star of new tests comes in."
+        ]
     if action is Action.DOUBT:
         return [decision_tables.after_a_bad_backtest(case.backtests)]
     first = "Keep the rule" if case.practice.proxy else "Copy the rule below"
@@ -186,7 +207,8 @@ def _next_step(case: Case, action: Action) -> list[str]:
 
 
 def _gain_in(proxy: Proxy) -> str:
-    return f"{'fall' if proxy.sign < 0 else 'gain'} in {proxy.north_star!r}"
+    name = repr(proxy.north_star) if len(proxy.north_star) <= LONGEST_NAME else "the north star"
+    return f"{'fall' if proxy.sign < 0 else 'gain'} in {name}"
 
 
 def _launches(row: xr.Dataset) -> str:

@@ -28,7 +28,7 @@ def section(case: Case) -> Iterator[Block]:
         yield f"Not run: {proxy}"
         return
     if not proxy.established:
-        yield proxy.caveat
+        yield from [proxy.caveat] if case.ranking["can_rank"] else []  # or Estimates says why
         return
     yield Alert(proxy_summary.failures(proxy))
     others = [Folded("Other weights", _tried(_weights(case, proxy)))]

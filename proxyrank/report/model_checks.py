@@ -20,7 +20,7 @@ def fit(case: Case) -> Iterator[Block]:
             "The north star's measured effects should look like the model's replications of "
             "them.": checks.predictive_density,
             "The coverage of the model's predictive intervals, less their stated level. The line "
-            "should keep close to zero.": checks.predictive_coverage,
+            "should keep within the band.": checks.predictive_coverage,
         }
         pictures += [Picture(caption, plot(posterior)) for caption, plot in plots.items()]
     else:
@@ -53,7 +53,7 @@ def convergence(case: Case) -> Iterator[Block]:
         yield Alert([f"In that fit: {problem}" for problem in problems])
     plots = {
         "Each chain's draws in order. The chains should overlap, without drift.": checks.trace,
-        "The ranks of each chain's draws. The lines should keep close to zero.": checks.chain_ranks,
+        "The ranks of each chain's draws. The lines should keep within the band.": checks.chain_ranks,
         "Effective sample size in the bulk and the tails. Both should grow steadily, past the "
         "dashed line.": checks.effective_sample_size,
     }

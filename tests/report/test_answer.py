@@ -72,24 +72,24 @@ def test_a_cost_that_no_reading_repays_launches_nothing(case, monkeypatch):
 def test_variances_alone_give_a_rule_that_says_it_is_untested(draw):
     archive = draw(100, 2, 25 * draw.sigma, level="variances")[0]
     found = Case(archive, pr.fit(archive, **SHORT))
-    assert answer(found).points["What it would have gained"].startswith("Unknown")
+    assert answer(found).action is Action.UNTESTED
+    assert "shared noise can pass for a link" in answer(found).points["How sure"]
     assert "has not been backtested" in next(rule.section(found)).text
     assert str(list(decisions.section(found))).count("Not run") == 3
 
 
 def test_cannot_tell_gives_the_plan_and_no_shortlist_and_takes_a_new_section(hopeless, tmp_path):
     def mine(case):
-        assert [type(block) for block in decisions.section(case)] == [str]
         return ["a `name` & <i>", Bullets(case.archive.candidates), Alert([])]
 
-    sections = {"The rule": SECTIONS["The rule"], "Mine": mine}
+    sections = {"The rule": SECTIONS["The rule"], "Decisions": decisions.section, "Mine": mine}
     write_report(hopeless, tmp_path / "a.html", pr.fit(hopeless, **SHORT), sections=sections)
     first_screen, rest = (tmp_path / "a.html").read_text(encoding="utf-8").split("</header>")
     assert "Cannot tell" in first_screen
     assert "like these would bring the chance of a ranking to 80%" in first_screen
     assert "failed its own check" in first_screen
     assert "<table" not in first_screen
-    assert "The rule" not in rest
+    assert rest.count("<section") == 1
     assert "<p>a <code>name</code> &amp; &lt;i&gt;</p>" in rest
     assert "<li>fair</li>" in rest
 

@@ -7,6 +7,7 @@ import xarray as xr
 
 import proxyrank as pr
 from proxyrank.report import plots
+from proxyrank.report.plots.style import labels
 
 
 def test_shrinkage_matches_the_formula_for_one_draw(archive, posterior):
@@ -72,3 +73,8 @@ def test_checks_have_axis_labels_and_a_key_in_the_colours_of_their_lines(posteri
     lines = picture.axes[-1].lines[: len(keys)]
     for line, key in zip(lines, legend.legend_handles, strict=True):
         assert mpl.colors.same_color(line.get_color(), key.get_color())
+
+
+def test_long_names_stay_apart_beside_one_that_is_unlike_them():
+    names = [f"checkout_funnel_{word}_per_customer_seven_day_window" for word in ("orders", "taps")]
+    assert labels([*names, "visits"]) == ["…unnel_orders_per_…", "…unnel_taps_per_…", "visits"]

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from proxyrank.errors import InputError
 from proxyrank.ranking import rank
-from proxyrank.report.marks import marking
+from proxyrank.report.marks import MARK, marking
 from proxyrank.report.plots.style import BLUE, COLOURS, INK, labels, styled
 from proxyrank.report.tables import leading
 
@@ -37,7 +37,7 @@ def trace(posterior: xr.DataTree, most: int = 2) -> Figure:
 
 
 def chain_ranks(posterior: xr.DataTree, most: int = 2) -> Figure:
-    """How each chain's draws rank among all. The lines should keep close to zero."""
+    """How each chain's draws rank among all. The lines should keep within the band."""
     # The band is for independent draws, and slow to find for many.
     spaced = posterior.isel(draw=_spaced(posterior, RANKED_DRAWS))
     picture = _panels(az.plot_rank, spaced, most, visuals={"remove_axis": False})
@@ -146,6 +146,7 @@ def _quantities(draws: xr.Dataset, names: list[str]) -> xr.Dataset:
     rho = draws["rho"].sel(candidate=names).transpose("candidate", ...).values
     shared = [name for name in SHARED if name in draws and "candidate" not in draws[name].dims]
     titles = [f"ρ: {label}" for label in labels(names, 24)] + [SHARED[name] for name in shared]
+    titles = [title.replace(MARK, f"\n{MARK}") for title in titles]
     values = np.stack([*rho, *(draws[name].values for name in shared)], -1)
     coords = {"chain": draws["chain"], "draw": draws["draw"], "quantity": titles}
     return xr.DataArray(values, coords).to_dataset(name="value")

@@ -62,13 +62,17 @@ def _cut(name: str, most: int) -> str:
 
 
 def labels(names: Iterable[object], most: int = 32) -> list[str]:
-    """`short` for names shown together. If it makes two alike, what all share goes first."""
-    texts = given = [str(name) for name in names]
-    if len({_cut(text, most) for text in texts}) < len(set(texts)):
-        head = _shared(texts)
-        tail = _shared([text[head:][::-1] for text in texts])
-        texts = ["…" * (head > 0) + t[head : len(t) - tail] + "…" * (tail > 0) for t in texts]
-    return [_cut(text, most) + mark(name) for text, name in zip(texts, given, strict=True)]
+    """`short` for names shown together. Those that it makes alike first lose what they share."""
+    given = [str(name) for name in names]
+    alike: dict[str, list[str]] = {}
+    for name in dict.fromkeys(given):
+        alike.setdefault(_cut(name, most), []).append(name)
+    texts = {name: name for name in given}
+    for group in (group for group in alike.values() if len(group) > 1):
+        head = _shared(group)
+        tail = _shared([name[head:][::-1] for name in group])
+        texts |= {n: "…" * (head > 0) + n[head : len(n) - tail] + "…" * (tail > 0) for n in group}
+    return [_cut(texts[name], most) + mark(name) for name in given]
 
 
 def _shared(texts: list[str]) -> int:
