@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from io import BytesIO
 
 import pandas as pd
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 from proxyrank.report.plots.style import styled
@@ -73,7 +74,8 @@ class Picture:
         """The image in base 64."""
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text
-            self.figure.savefig(image := BytesIO(), format="svg", metadata={"Date": None})
+            # `savefig` would draw the figure twice, the first time only to lay it out.
+            FigureCanvasSVG(self.figure).print_svg(image := BytesIO(), metadata={"Date": None})
         return base64.b64encode(image.getvalue()).decode()
 
 

@@ -144,7 +144,10 @@ class Case:
 
     @cached_property
     def _diagnosis(self) -> Callable[[], Any]:
-        return self._job(diagnostics.diagnose, self.archive, self.seed, posterior=self.posterior)
+        # Those two groups are the largest, and a worker would get a copy.
+        unread = ["log_likelihood", "posterior_predictive"]
+        fitted = self.posterior.drop_nodes(unread, errors="ignore")
+        return self._job(diagnostics.diagnose, self.archive, self.seed, posterior=fitted)
 
     @cached_property
     def _backtests(self) -> list[Callable[[], Any]]:

@@ -7,10 +7,13 @@ import proxyrank as pr
 
 
 @pytest.fixture(autouse=True, scope="module")
-def brief_work():
-    """Fewer splits, of what has tests of its own."""
+def brief_work(without_sampling):
+    """Less of what has tests of its own: few splits, and no sampling in them."""
     with (
+        mock.patch.dict(pr.ranking.ESTIMATORS),
         mock.patch("proxyrank.diagnostics.diagnose", partial(pr.diagnose, splits=3, resamples=100)),
-        mock.patch("proxyrank.decisions.backtest", partial(pr.decisions.backtest, splits=2)),
+        mock.patch("proxyrank.decisions.backtest", partial(pr.decisions.backtest, splits=3)),
+        mock.patch("proxyrank.models.fit", partial(pr.models.fit, draws=60, rounds=1)),
     ):
+        del pr.ranking.ESTIMATORS["bayes"]
         yield

@@ -7,13 +7,16 @@ import numpy as np
 import pytest
 
 import proxyrank as pr
+from proxyrank.cli.workers import executor
 from proxyrank.decisions.backtesting import FIXED_RULE
 from proxyrank.report import SECTIONS, Case, decisions, rule, shortlist, wording, write_report
 from proxyrank.report.answer import Action, answer
 from proxyrank.report.blocks import Alert, Bullets, Folded, Picture
 from proxyrank.report.practice import Practice
 
-pytestmark = pytest.mark.filterwarnings("ignore::proxyrank.models.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::proxyrank.models.ConvergenceWarning", "ignore::proxyrank.decisions.ProxyWarning"
+)
 
 STORED = Path(__file__).parents[1] / "stored" / "0.1.0"
 SHORT = {"draws": 50, "rounds": 1}
@@ -92,6 +95,16 @@ def test_cannot_tell_gives_the_plan_and_no_shortlist_and_takes_a_new_section(hop
     assert rest.count("<section") == 1
     assert "<p>a <code>name</code> &amp; &lt;i&gt;</p>" in rest
     assert "<li>fair</li>" in rest
+
+
+def test_workers_give_the_same_results_and_obstacles(draw):
+    archive = draw(100, 2, 25 * draw.sigma, level="variances")[0]
+    alone = Case(archive, pr.fit(archive, **SHORT))
+    with executor(2) as pool:
+        helped = replace(alone, executor=pool)
+        helped.start()
+        assert helped.diagnosis.attrs["findings"] == alone.diagnosis.attrs["findings"]
+        assert helped.backtest_obstacles == alone.backtest_obstacles != []
 
 
 def test_every_contender_that_is_counted_is_named(case):

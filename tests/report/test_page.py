@@ -67,7 +67,7 @@ def report(tmp_path_factory):
     path = folder / "report.html"
     arguments = [folder / "archive.nc", "--out", path, "--proxy", folder / "proxy.json"]
     arguments += ["--matured", folder / "later.nc", "--cost", COST, "--incumbent", "a/b"]
-    arguments += ["--workers", 2, "--format", "json"]
+    arguments += ["--workers", 1, "--format", "json"]
     result = CliRunner().invoke(main, ["report", *map(str, arguments)], catch_exceptions=False)
     assert result.exit_code == 0, result.stderr
     document = json.loads(result.stdout)
@@ -100,6 +100,7 @@ def test_page_holds_every_section_and_no_markup_of_the_users(report):
     assert "<code>b</code>" not in page
 
 
+@pytest.mark.filterwarnings("ignore::proxyrank.decisions.ProxyWarning")
 def test_the_displayed_rule_gives_the_proxys_composite_and_threshold(report, visit):
     page = visit()
     found = page.evaluate(APPLY_THE_RULE, report.rows.to_dict("records"))

@@ -19,7 +19,7 @@ from proxyrank.report.marks import MARK, marking
 from proxyrank.report.plots.style import BLUE, COLOURS, INK, labels, styled
 from proxyrank.report.tables import leading
 
-# Shown beside ρ, in a model that has one value of it for all candidates.
+# Shown beside ρ in the quicker plots, for a model that has one value of it for all candidates.
 SHARED = {
     "error_slope": "slope of ρ on shared error",
     "north_star_sd": "north star's true sd",
@@ -32,7 +32,7 @@ RANKED_DRAWS, REPLICATED_DRAWS = 100, 250
 def trace(posterior: xr.DataTree, most: int = 2) -> Figure:
     """Each chain's draws in order. The chains should overlap, without drift."""
     visuals = {"trace": {"linewidth": 0.4}, "xlabel": False}
-    picture = _panels(az.plot_trace, posterior, most, visuals=visuals)
+    picture = _panels(az.plot_trace, posterior, most, SHARED, visuals=visuals)
     return _explained(picture, "draw", "value", _chains(posterior))
 
 
@@ -54,7 +54,7 @@ def effective_sample_size(posterior: xr.DataTree, most: int = 2) -> Figure:
 def prior_against_posterior(posterior: xr.DataTree, most: int = 2) -> Figure:
     """What the data added to the prior."""
     _need(posterior, "prior")
-    picture = _panels(az.plot_prior_posterior, posterior, most, visuals={"legend": False})
+    picture = _panels(az.plot_prior_posterior, posterior, most, SHARED, visuals={"legend": False})
     return _explained(picture, "value", "density", ["prior", "posterior"])
 
 
@@ -122,11 +122,17 @@ def _model_labels(entries: Iterable[str]) -> list[str]:
     return [model + colon + (next(cut) if candidate else "") for model, colon, candidate in parts]
 
 
-def _panels(plot: Callable[..., Any], posterior: xr.DataTree, most: int, **options: Any) -> Figure:
+def _panels(
+    plot: Callable[..., Any],
+    posterior: xr.DataTree,
+    most: int,
+    shared: Iterable[str] = (),
+    **options: Any,
+) -> Figure:
     ranking = rank(posterior)
     with marking(ranking.attrs["lower_is_better"]):
         groups = {
-            group: _quantities(posterior[group].to_dataset(), leading(ranking, most))
+            group: _quantities(posterior[group].to_dataset(), leading(ranking, most), shared)
             for group in ("posterior", "prior")
             if group in posterior.children
         }
@@ -141,10 +147,10 @@ def _panels(plot: Callable[..., Any], posterior: xr.DataTree, most: int, **optio
     return _drawn(plot, tree, 0.9 + 1.8 * rows, labeller=NoVarLabeller(), col_wrap=2, **options)
 
 
-def _quantities(draws: xr.Dataset, names: list[str]) -> xr.Dataset:
+def _quantities(draws: xr.Dataset, names: list[str], shared: Iterable[str]) -> xr.Dataset:
     """ρ for the named candidates, then the shared parameters, along one dimension."""
     rho = draws["rho"].sel(candidate=names).transpose("candidate", ...).values
-    shared = [name for name in SHARED if name in draws and "candidate" not in draws[name].dims]
+    shared = [name for name in shared if name in draws and "candidate" not in draws[name].dims]
     titles = [f"ρ: {label}" for label in labels(names, 24)] + [SHARED[name] for name in shared]
     titles = [title.replace(MARK, f"\n{MARK}") for title in titles]
     values = np.stack([*rho, *(draws[name].values for name in shared)], -1)
