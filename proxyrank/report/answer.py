@@ -115,6 +115,8 @@ def _how_sure(case: Case, proxy: Proxy) -> list[str]:
     if singles.count():
         best, which = singles.abs().idxmax(), "other" if len(proxy.formula) == 1 else "single"
         sentences.append(f"The best {which} metric, {best!r}, reaches {abs(singles[best]):.2f}.")
+    if not case.ranking["can_rank"]:
+        sentences.append("This archive alone does not establish any link to the north star.")
     if case.archive.level == "variances":
         sentences.append(
             "These figures may be far too high: the archive does not say how much noise the "
@@ -185,6 +187,9 @@ def _why_not(case: Case) -> list[str]:
 
 def _next_step(case: Case, action: Action) -> list[str]:
     if action is Action.CANNOT_TELL:
+        failures = case.proxy.failures if isinstance(case.proxy, Proxy) else []
+        if since := [failure.since for failure in failures if failure.ongoing]:
+            return [f"Run this report again on the recent tests, with `--since {since[0]}`."]
         if isinstance(case.plan, xr.Dataset) and not case.ranking["can_rank"]:
             return plan_tables.findings(case.plan)[:2]
         return ["Add tests, and run `proxyrank choose` again. `proxyrank plan` says how many."]

@@ -13,7 +13,6 @@ def brief_work(without_sampling):
         mock.patch.dict(pr.ranking.ESTIMATORS),
         mock.patch("proxyrank.diagnostics.diagnose", partial(pr.diagnose, splits=3, resamples=100)),
         mock.patch("proxyrank.decisions.backtest", partial(pr.decisions.backtest, splits=3)),
-        mock.patch("proxyrank.models.fit", partial(pr.models.fit, draws=60, rounds=1)),
     ):
         del pr.ranking.ESTIMATORS["bayes"]
         yield

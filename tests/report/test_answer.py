@@ -1,6 +1,7 @@
 """What the first screen says in each situation."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -131,7 +132,8 @@ def test_a_mistake_is_refused_and_the_old_page_kept(case, hopeless, tmp_path, mi
     assert path.read_text() == "earlier"
 
 
-def test_files_of_the_first_release_give_a_report(tmp_path):
+def test_files_of_the_first_release_give_a_report(tmp_path, monkeypatch):
+    monkeypatch.setattr(pr.models, "fit", partial(pr.models.fit, **SHORT))
     archive = pr.read_archive(STORED / "archive.nc")
     posterior = pr.models.load_posterior(STORED / "posterior.nc")
     proxy = pr.decisions.Proxy.load(STORED / "proxy.json")

@@ -5,7 +5,9 @@ import re
 import shutil
 import subprocess
 from collections import Counter
+from functools import partial
 from types import SimpleNamespace
+from unittest import mock
 
 import duckdb
 import numpy as np
@@ -68,7 +70,8 @@ def report(tmp_path_factory):
     arguments = [folder / "archive.nc", "--out", path, "--proxy", folder / "proxy.json"]
     arguments += ["--matured", folder / "later.nc", "--cost", COST, "--incumbent", "a/b"]
     arguments += ["--workers", 1, "--format", "json"]
-    result = CliRunner().invoke(main, ["report", *map(str, arguments)], catch_exceptions=False)
+    with mock.patch("proxyrank.models.fit", partial(pr.models.fit, draws=60, rounds=1)):
+        result = CliRunner().invoke(main, ["report", *map(str, arguments)], catch_exceptions=False)
     assert result.exit_code == 0, result.stderr
     document = json.loads(result.stdout)
     return SimpleNamespace(path=path, proxy=proxy, rows=rows, later=later, document=document)
