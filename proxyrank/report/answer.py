@@ -15,7 +15,6 @@ from proxyrank.report import decision_tables, plan_tables, wording
 from proxyrank.report.case import Case
 from proxyrank.report.decision_tables import ENDS, number
 
-
 # In characters. Beyond these, a sentence reads better without the names.
 LONGEST_NAME, LONGEST_LIST = 30, 100
 

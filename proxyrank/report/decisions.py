@@ -5,7 +5,7 @@ from typing import Any
 
 import xarray as xr
 
-from proxyrank import decisions, models
+from proxyrank import decisions
 from proxyrank.decisions import Proxy, proxy_summary
 from proxyrank.decisions.composites import base_metrics, composite_count
 from proxyrank.decisions.matching import spellings
@@ -96,9 +96,7 @@ def _parts(proxy: Proxy) -> Iterator[Block]:
 
 def _weights(case: Case, proxy: Proxy) -> Iterator[Block]:
     failing = proxy.fails_in(case.archive)
-    fitting: dict[str, Any] = {"posterior": case.joint}
-    if failing.any():
-        fitting = {"quick": True, "priors": models.priors_of(case.posterior)}
+    fitting: dict[str, Any] = {"quick": True} if failing.any() else {"posterior": case.joint}
     comparison = decisions.compare_weights(
         case.archive.take(~failing),
         candidates=list(spellings(proxy.metrics, case.archive).values()),

@@ -53,7 +53,7 @@ def convergence(case: Case) -> Iterator[Block]:
         yield Alert([f"In that fit: {problem}" for problem in problems])
     plots = {
         "Each chain's draws in order. The chains should overlap, without drift.": checks.trace,
-        "The ranks of each chain's draws. The lines should keep within the band.": checks.chain_ranks,
+        "Each chain's ranks among all, which should keep within the band.": checks.chain_ranks,
         "Effective sample size in the bulk and the tails. Both should grow steadily, past the "
         "dashed line.": checks.effective_sample_size,
     }
