@@ -1,5 +1,6 @@
 """New experiments, read as a proxy's archive was: the same names, directions and definitions."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -54,6 +55,12 @@ def read_like(
     return Readings.of(new, found).signed(turn)
 
 
+def _day(settings: Settings) -> float | None:
+    """The time since a test began at which it was read, if that was given as a number."""
+    text = str(settings.snapshot)
+    return float(text) if re.fullmatch(r"\d{1,7}(\.\d*)?", text) else None  # 20260331 is a date
+
+
 def _refuse_differences(settings: Settings, theirs: dict[str, str], new: Archive) -> None:
     lower = [name for name in settings.lower_is_better or () if name in theirs]
     if lower and new.settings.lower_is_better is None:
@@ -61,6 +68,12 @@ def _refuse_differences(settings: Settings, theirs: dict[str, str], new: Archive
             f"lower is better for {listing(lower)}, and the new arrays do not say whether their "
             "signs were changed. Pass `settings={'lower_is_better': [...]}` to `from_arrays`, "
             "naming those that were: none, for effects as measured."
+        )
+    ours, given = _day(settings), _day(new.settings)
+    if ours is not None and given is not None and ours != given:
+        raise InputError(
+            f"the proxy was chosen from readings at {ours:g}, and the new ones are at {given:g}. "
+            f"Read them with `--snapshot {ours:g}`, or choose a proxy for that time."
         )
     found = settings.differences(new.settings, theirs)
     if clauses := [str(each) for each in found if each.setting not in HARMLESS]:

@@ -102,6 +102,13 @@ def test_another_definition_is_refused(turned_proxy, draw, change, message):
         turned_proxy.predict(new)
 
 
+def test_readings_from_another_day_are_refused(draw):
+    proxy = pr.choose(draw(600, 0, settings={"snapshot": 7.0})[0], quick=True)
+    assert proxy.predict(draw(3, 1, settings={"snapshot": "7"})[0])["mean"].notnull().all()
+    with pytest.raises(pr.InputError, match="--snapshot 7`"):
+        proxy.predict(draw(3, 1, settings={"snapshot": 3})[0])
+
+
 def test_what_leaves_the_used_metrics_meaning_alone_is_accepted(turned_proxy, draw):
     change = {"covariates": {"visits": "before"}, "winsorize": {"profit": [0, 0.99]}}
     same, other = (
