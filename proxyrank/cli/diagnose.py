@@ -11,8 +11,6 @@ from proxyrank.cli.reading import archive_options
 if TYPE_CHECKING:
     from proxyrank.archive import Archive
 
-SECTIONS = {"advice": "Advice", "findings": "Findings", "not_run": "Not checked"}
-
 
 @click.command()
 @archive_options
@@ -32,6 +30,14 @@ SECTIONS = {"advice": "Advice", "findings": "Findings", "not_run": "Not checked"
     assignments,
     "Also run the instrument on these candidates. Repeat for each group.",
 )
+@click.option(
+    "--posterior",
+    type=click.Path(exists=True, dir_okay=False),
+    help="A fit saved by `rank --out`, whose verdict and leader are used.",
+)
+@click.option(
+    "--complete", is_flag=True, help="Try the slow estimators on every split. It takes minutes."
+)
 @seed_option
 @click.option("--details", is_flag=True, help="Print every check's table too, as JSON always does.")
 @formats_option("table", "json")
@@ -41,6 +47,8 @@ def command(
     resamples: int,
     ranking_sizes: list[int],
     groups: dict[str, str],
+    posterior: str | None,
+    complete: bool,
     seed: int,
     details: bool,
     output_format: str,
@@ -48,7 +56,8 @@ def command(
     """Check whether an archive can rank proxies, and how.
 
     The advice says whether to correct for the sampling error that candidates share with the north
-    star. ARCHIVE is a saved archive or a table of effects.
+    star. Alerts say if the leader fails in an area or a period, or if a metric's definition seems
+    to have changed. ARCHIVE is a saved archive or a table of effects.
 
     \b
     Examples:
@@ -57,7 +66,7 @@ def command(
       proxyrank diagnose archive.nc --details --ranking-size 20 --ranking-size 50
       proxyrank diagnose archive.nc --details --group declared=visits,clicks,orders
     """
-    from proxyrank import diagnostics
+    from proxyrank import diagnostics, models
 
     diagnosis = diagnostics.diagnose(
         archive,
@@ -66,11 +75,13 @@ def command(
         resamples=resamples,
         ranking_sizes=ranking_sizes,
         groups={name: split([text]) for name, text in groups.items()},
+        posterior=models.load_posterior(posterior) if posterior else None,
+        complete=complete,
     )
     if output_format == "json":
         print_json(diagnostics.summary(diagnosis))
         return
-    for key, heading in SECTIONS.items():
+    for key, heading in diagnostics.SECTIONS.items():
         if sentences := diagnosis.attrs[key]:
             click.echo(heading)
             for sentence in sentences:

@@ -6,13 +6,17 @@ from .concentration import size as size
 from .concentration import standard_errors as standard_errors
 from .cross_half import instrument as instrument
 from .cross_half import subsets as subsets
+from .definitions import definition_changes as definition_changes
 from .deletions import influence as influence
 from .diagnosis import diagnose as diagnose
+from .findings import definition_alerts as definition_alerts
 from .holdout import held_out as held_out
+from .leader import leader_by_group as leader_by_group
 from .needs import CannotRun as CannotRun
 from .rewards import zero_effects as zero_effects
 from .signal import north_star as north_star
 from .signal import reliability as reliability
 from .simulated import simulated_gaps as simulated_gaps
+from .summaries import SECTIONS as SECTIONS
 from .summaries import summary as summary
 from .summaries import tables as tables

@@ -14,7 +14,7 @@ SIZES = {
     "nor plenty",
     "hundreds": "The archive is worth {size:.0f} evenly weighted experiments, which is plenty",
 }
-VERDICTS = {
+ALIGNMENTS = {
     "positive": "shared sampling error points towards the good proxies",
     "near zero": "shared sampling error says little about which proxies are good",
     "negative": "shared sampling error points away from the good proxies",
@@ -76,7 +76,7 @@ POSTERIOR = (
 def advise(
     *,
     effective_size: float,
-    verdict: str,
+    alignment: str,
     experiments: int,
     reliability: float,
     north_star_resolved: bool,
@@ -85,7 +85,7 @@ def advise(
 ) -> list[str]:
     """Paragraphs of advice, the recommendation first.
 
-    `verdict` is the instrument's, and `can_rank` is the rule that `rank` follows.
+    `alignment` is the instrument's, and `can_rank` is the rule that `rank` follows.
     """
     if not (can_rank or north_star_resolved):
         return [f"{WAIT} {NO_SIGNAL}"]
@@ -96,13 +96,13 @@ def advise(
     band = (
         "tens" if effective_size < TENS else "middle" if effective_size < HUNDREDS else "hundreds"
     )
-    situation = f"{SIZES[band].format(size=effective_size)}, and {VERDICTS[verdict]}."
-    advice = [f"{situation} {ACTIONS[verdict, band]}"]
+    situation = f"{SIZES[band].format(size=effective_size)}, and {ALIGNMENTS[alignment]}."
+    advice = [f"{situation} {ACTIONS[alignment, band]}"]
     if not north_star_resolved:
         advice.append(FRAGILE)
     rungs, sizes = np.transpose(CROSSOVERS)
     crossover = np.exp(np.interp(reliability, rungs, np.log(sizes), left=np.inf))
-    if experiments >= crossover and band != "hundreds" and verdict != "negative":
+    if experiments >= crossover and band != "hundreds" and alignment != "negative":
         advice.append(
             "That advice is for a noisy north star, and this one has reliability "
             f"{reliability:.2f}, so correcting pays sooner. Read off the paper's simulation, "

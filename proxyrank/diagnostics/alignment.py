@@ -18,7 +18,7 @@ def truths(archive: Archive) -> xr.Dataset:
     """The rank correlation of `obs_corr` with the paper's five definitions of true alignment.
 
     All but cross-half agreement are `circular`: they assume an answer to the question, so they
-    give no verdict.
+    do not answer it.
 
     Returns:
         By `truth`: `spearman` over the `candidates` that it scores, and `common_spearman` over the

@@ -37,15 +37,16 @@ def instrument(
 ) -> xr.Dataset:
     """Test whether the sampling-error correlation carries rank information.
 
-    The verdict is `positive` or `negative` if a 90% bootstrap interval over experiments excludes
-    zero, `near zero` if it lies within ±0.3, and otherwise `unresolved`.
+    The `alignment` is `positive` or `negative` if a 90% bootstrap interval over experiments
+    excludes zero, `near zero` if it lies within ±0.3, and otherwise `unresolved`.
 
     Returns:
-        By `scale`: `spearman`, `lower`, `upper`, the `verdict` and its `reason`, the count of
+        By `scale`: `spearman`, `lower`, `upper`, the `alignment` and its `reason`, the count of
         `candidates` compared and of `undefined` resamples, and the `floor`, which 95% of archives
         with these Ω_k and no true effects stay under. By `scale` and `candidate`: the two sides,
         `sampling_error` and `agreement`. Also the north star's cross-half `north_star_variance`
-        and its `north_star_floor`, in units of its mean sampling variance.
+        and its `north_star_floor`, in units of its mean sampling variance. `verdict` is the name
+        that `alignment` had in 0.1.0, and holds the same.
     """
     _check(archive)
     need_count("null draws", null_draws, MIN_DRAWS)
@@ -142,13 +143,15 @@ def _judge(
     lower, upper = resampling.quantiles(draws + 0 * estimate)
     count = len(np.unique(parents[~np.isnan(halves.effect[:, 0].sum(0))]))
     variance = float(_north_star_variance(halves))
-    verdicts = [_verdict(*ends, variance, count) for ends in zip(lower, upper, strict=True)]
+    read = [_alignment(*ends, variance, count) for ends in zip(lower, upper, strict=True)]
+    alignments, reasons = map(list, zip(*read, strict=True))
     columns = {
         "spearman": estimate,
         "lower": lower,
         "upper": upper,
-        "verdict": [verdict for verdict, _ in verdicts],
-        "reason": [reason for _, reason in verdicts],
+        "alignment": alignments,
+        "verdict": alignments,
+        "reason": reasons,
         "candidates": np.count_nonzero(~np.isnan(errors + agreed)[:, 0], axis=-1),
         "undefined": np.isnan(draws).sum(0),
     }
@@ -158,7 +161,9 @@ def _judge(
     )
 
 
-def _verdict(lower: float, upper: float, north_star_variance: float, count: int) -> tuple[str, str]:
+def _alignment(
+    lower: float, upper: float, north_star_variance: float, count: int
+) -> tuple[str, str]:
     if count < MIN_PARENTS:
         return "unresolved", f"{count} experiments have both halves, and it takes {MIN_PARENTS}"
     if not north_star_variance > 0:

@@ -12,7 +12,7 @@ from proxyrank.progress import progress_bar
 from proxyrank.ranking import CLASSICAL, score_estimates, spearman, top_share
 
 # Unless all are asked for: how many deletions to try, and how many of them with the slow fits.
-DELETIONS, ITERATIVE_DELETIONS = 300, 32
+DELETIONS, ITERATIVE_DELETIONS = 300, 12
 ITERATIVE = ("deming_slope", "deming_cov_slope", "re_rho")
 MIN_PARENTS = 5
 
@@ -21,7 +21,7 @@ def influence(archive: Archive, *, complete: bool = False) -> xr.Dataset:
     """Rank again without each experiment, and without the two of highest leverage together.
 
     An experiment leaves with all its arms. Unless `complete`, only the 300 of highest leverage
-    are tried, and only the first 32 of those with the Deming and REML fits.
+    are tried, and only the first 12 of those with the Deming and REML fits.
 
     Returns:
         By `left_out` and `estimator`: whether it was `tried`; the new ranking's `spearman`

@@ -9,8 +9,11 @@ from proxyrank import models
 from proxyrank.archive import Archive
 from proxyrank.diagnostics import alignment, concentration, cross_half, holdout, signal, strata
 from proxyrank.diagnostics.advice import advise
+from proxyrank.diagnostics.definitions import definition_changes
 from proxyrank.diagnostics.deletions import influence
-from proxyrank.diagnostics.findings import findings
+from proxyrank.diagnostics.display import Diagnosis
+from proxyrank.diagnostics.findings import alerts, findings
+from proxyrank.diagnostics.leader import leader_by_group
 from proxyrank.diagnostics.needs import CannotRun, has_covariances
 from proxyrank.diagnostics.rewards import zero_effects
 from proxyrank.diagnostics.simulated import simulated_gaps
@@ -20,6 +23,8 @@ from proxyrank.variance.floor import MIN_DRAWS
 
 # How a sentence names each check that an archive may be unable to support.
 OPTIONAL = {
+    "leader": "the leader by area and period",
+    "definitions": "the search for changed definitions",
     "influence": "the influence of single experiments",
     "instrument": "the cross-half instrument",
     "subsets": "the instrument on subsets",
@@ -40,7 +45,8 @@ def diagnose(
     ranking_sizes: Sequence[int] = (),
     groups: strata.Groups | None = None,
     posterior: xr.DataTree | None = None,
-) -> xr.DataTree:
+    complete: bool = False,
+) -> Diagnosis:
     """Can this archive rank proxies, and should the ranking correct for shared sampling error?
 
     Args:
@@ -50,20 +56,25 @@ def diagnose(
         resamples: Draws behind each bootstrap interval and floor.
         ranking_sizes: Further sizes of ranking set, for a learning curve.
         groups: Named sets of candidates to run the instrument on, such as the pre-declared ones.
-        posterior: A fit of this archive, whose verdict is then used.
+        posterior: A fit of this archive, whose verdict and leader are then used.
+        complete: Try the slow estimators on every split and deletion too. It takes minutes.
 
     Returns:
-        A tree with one dataset for each check that could run. Its attributes hold the median
-        `effective_size`, the north star's `reliability`, the instrument's `verdict`, whether the
-        archive `can_rank`, and three lists of sentences: `findings`, `advice` and `not_run`.
+        A tree with one dataset for each check that could run. Its root has `can_rank`, as in
+        `rank`. Its attributes hold the median `effective_size`, the north star's `reliability`, the
+        instrument's `alignment`, and lists of sentences: `alerts`, `advice`, `findings`, `not_run`.
     """
     archive.check_rankable()
     need_count("splits", splits, 1)
     need_count("resamples", resamples, MIN_DRAWS)
     need_seed(seed)
     strata.groups(archive, groups)
-    if posterior is not None:
+    if posterior is None:
+        priors, (scores, verdict) = None, models.scores_and_verdict(archive.estimates)
+    else:
         models.check_fitted_to(posterior, archive)
+        priors, verdict = models.priors_of(posterior), models.settings_of(posterior)["verdict"]
+        scores = posterior["posterior"]["rho"].values.mean((0, 1))
     draws = {"resamples": resamples, "seed": seed}
     checks: dict[str, Callable[[], xr.Dataset]] = {
         "size": lambda: concentration.size(archive),
@@ -71,16 +82,19 @@ def diagnose(
         "north_star": lambda: signal.north_star(archive, **draws),
         "standard_errors": lambda: concentration.standard_errors(archive, **draws),
         "held_out": lambda: holdout.held_out(
-            archive, splits=splits, ranking_sizes=ranking_sizes, seed=seed
+            archive, splits=splits, ranking_sizes=ranking_sizes, seed=seed, complete=complete
         ),
         "simulation": lambda: simulated_gaps(archive, done["held_out"], seed=seed),
         "zero_effects": lambda: zero_effects(archive, seed=seed),
-        "influence": lambda: influence(archive),
+        "influence": lambda: influence(archive, complete=complete),
         "instrument": lambda: cross_half.instrument(archive, **draws),
         "subsets": lambda: cross_half.subsets(archive, groups, **draws),
         "truths": lambda: alignment.truths(archive),
         "reproducibility": lambda: alignment.reproducibility(archive, seed=seed),
+        "definitions": lambda: definition_changes(archive),
     }
+    if verdict["can_rank"]:
+        checks["leader"] = lambda: leader_by_group(archive, scores, seed=seed, priors=priors)
     done: dict[str, xr.Dataset] = {}
     obstacles: dict[str, str] = {}
     for name, check in progress_bar(checks.items(), label="Diagnosing"):
@@ -95,28 +109,32 @@ def diagnose(
     headline = {
         "effective_size": float(sizes.dropna().median()),
         "reliability": float(done["reliability"]["estimate"][0]),
-        "verdict": str(done["instrument"]["verdict"].values[0])
+        "alignment": str(done["instrument"]["alignment"].values[0])
         if "instrument" in done
         else "unresolved",
         "experiments": int(np.isfinite(archive.estimates.effect[:, 0]).sum()),
     }
-    if posterior is None:
-        rule = models.verdict(archive.estimates)
-    else:
-        rule = models.settings_of(posterior)["verdict"]
-    headline["can_rank"] = rule["can_rank"]
     advice = advise(
         **headline,  # type: ignore[arg-type]
+        can_rank=verdict["can_rank"],
         north_star_resolved=bool(done["north_star"]["resolved"].sel(measure="weighted")),
         knows_covariance=has_covariances(archive),
     )
     words = {
-        "findings": [rule["reason"], *findings(done)],
+        "alerts": alerts(done),
+        "findings": [verdict["reason"], *findings(done)],
         "advice": advice,
         "not_run": _not_run(archive, obstacles),
     }
-    root = xr.Dataset(attrs=headline | words | {"north_star": archive.north_star, **draws})
-    return xr.DataTree.from_dict({"/": root, **done})
+    names = {
+        "north_star": archive.north_star,
+        "lower_is_better": list(archive.settings.lower_is_better or ()),
+    }
+    # For programs written against 0.1.0. A netCDF attribute cannot be a bool.
+    older = {"verdict": headline["alignment"], "can_rank": int(verdict["can_rank"])}
+    attrs = headline | words | names | draws | older
+    root = xr.Dataset({"can_rank": verdict["can_rank"]}, attrs=attrs)
+    return Diagnosis.from_dict({"/": root, **done})
 
 
 def _not_run(archive: Archive, obstacles: dict[str, str]) -> list[str]:

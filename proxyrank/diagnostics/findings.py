@@ -3,16 +3,63 @@
 from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from proxyrank.ranking import BASELINE
 from proxyrank.variance.floor import resolution
+
+LEAST_SPLITS = 20
+# The leader fails in a group where its ρ differs, and is under this share of that elsewhere.
+LEAST_SHARE = 0.5
+
+
+def alerts(checks: Mapping[str, xr.Dataset]) -> list[str]:
+    """Where the leader fails, and which metrics seem to have changed."""
+    described = {"leader": _leader_alerts, "definitions": definition_alerts}
+    return [text for name in described if name in checks for text in described[name](checks[name])]
+
+
+def definition_alerts(changes: xr.Dataset) -> list[str]:
+    """A sentence for each metric that `definition_changes` marks."""
+    steps = changes.to_dataframe().query("changed").sort_values("p_value").reset_index()
+    sentences = []
+    for metric, signs in steps.groupby("metric", sort=False):
+        partner = "a candidate" if metric == changes["metric"][0] else "the north star"
+        clauses = []
+        for step in signs.itertuples():
+            levels = f"with {partner} went from {step.before:+z.2f} to {step.after:+z.2f}"
+            words = {
+                "standard error": "its standard errors became "
+                f"{np.exp(step.after - step.before):.3g} times as large, beside the other metrics'",
+                "error correlation": f"its sampling-error correlation {levels}",
+                "link": f"the correlation of its measured effects {levels}",
+            }
+            clauses.append(words[step.sign])
+        sentences.append(
+            f"The definition of {metric!r} seems to have changed around {signs['day'].iloc[0]}: "
+            f"{'; '.join(clauses)}. If it did, use only the experiments since then."
+        )
+    return sentences
+
+
+def _leader_alerts(found: xr.Dataset) -> list[str]:
+    groups = found.to_dataframe().query("differs and score < others") if found else pd.DataFrame()
+    return [
+        f"The leader, {found.attrs['leader']!r}, "
+        f"{'fails' if group.score < LEAST_SHARE * group.others else 'is weaker'} {group.Index}: "
+        f"its ρ there is {group.score:+z.2f} (90% interval {group.lower:+z.2f} to "
+        f"{group.upper:+z.2f}), against {group.others:+z.2f} elsewhere. `proxyrank rank --by "
+        f"{group.attribute}` ranks each group."
+        for group in groups.itertuples()
+    ]
 
 
 def findings(checks: Mapping[str, xr.Dataset]) -> list[str]:
     """The main results among the checks that ran."""
     sentences = [_size(checks["size"]), _north_star(checks["reliability"], checks["north_star"])]
     optional = {
+        "leader": _leader,
         "influence": _influence,
         "standard_errors": _standard_errors,
         "instrument": _instrument,
@@ -50,6 +97,15 @@ def _north_star(reliability: xr.Dataset, north_star: xr.Dataset) -> str:
     )
 
 
+def _leader(found: xr.Dataset) -> str:
+    if _leader_alerts(found):
+        return ""
+    return (
+        f"Areas and periods: the leader, {found.attrs['leader']!r}, is not shown to be weaker in "
+        f"any {' or '.join(found.attrs['checked'])}."
+    )
+
+
 def _influence(influence: xr.Dataset) -> str:
     single = influence.sel(estimator=BASELINE).isel(left_out=slice(1, None))
     if single["spearman"].isnull().all():
@@ -73,7 +129,7 @@ def _standard_errors(errors: xr.Dataset) -> str:
 def _instrument(instrument: xr.Dataset) -> str:
     found = instrument.sel(scale="correlation")
     sentence = (
-        f"Cross-half instrument: {found['verdict'].item()}, because {found['reason'].item()}."
+        f"Cross-half instrument: {found['alignment'].item()}, because {found['reason'].item()}."
     )
     if found["spearman"].isnull():
         return sentence
@@ -92,8 +148,10 @@ def _held_out(comparison: xr.Dataset) -> str:
     random = comparison.sel(scheme="random")
     clean, splits = random.sel(reading="held out"), int(random["splits"])
     opening = f"Held-out comparison, on {comparison.attrs['halves']} halves:"
-    # An estimator that is mostly undefined is judged on its easy splits only.
-    eligible = clean["gap"].where(clean["undefined"] <= splits / 2)
+    # An estimator that is mostly undefined is judged on its easy splits only, and one that was
+    # tried on a handful would often lead by chance.
+    enough = clean["tried"] >= min(splits, LEAST_SPLITS)
+    eligible = clean["gap"].where(enough & (clean["undefined"] <= clean["tried"] / 2))
     if eligible.isnull().all():
         return f"{opening} too few candidates ship to compare the estimators on most splits."
     best = clean.sel(estimator=eligible.idxmax("estimator"))
@@ -106,6 +164,8 @@ def _held_out(comparison: xr.Dataset) -> str:
             f"{_number(best['gap_lower'], '+.2f')} to {_number(best['gap_upper'], '+.2f')})"
             f". Splits share their experiments, so this lead may be chance."
         )
+    for few in clean.isel(estimator=~enough)["estimator"].values:
+        sentence += f" {few} was tried on too few splits to count."
     return (
         f"{sentence} The reward of {BASELINE} is {_number(baseline[0])}; read on the same units, "
         f"as a contaminated positive control, it is {_number(baseline[1])}."

@@ -8,8 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
+from proxyrank import models
 from proxyrank.archive import MIN_EXPERIMENTS, Archive, Array, mean_of_known
 from proxyrank.diagnostics import resampling, strata
+from proxyrank.diagnostics.deletions import ITERATIVE
 from proxyrank.diagnostics.halves import Noise, real_halves
 from proxyrank.diagnostics.needs import (
     MIN_CANDIDATES,
@@ -25,6 +27,9 @@ from proxyrank.ranking import BASELINE, ESTIMATORS, score_estimates, spearman
 BLENDED = ["obs_corr", "obs_cov"]
 BLEND_WEIGHTS = np.linspace(0, 1, 11)
 MIN_PARENTS = 10
+# Unless all are asked for, the slow estimators are tried on only the first few random splits. Their
+# gaps stay paired. One fit of `bayes` costs as much as a hundred of all the fast ones together.
+FEWER_SPLITS = dict.fromkeys(ITERATIVE, 25) | {"bayes": 4}
 
 
 def held_out(
@@ -34,6 +39,7 @@ def held_out(
     ranking_sizes: Sequence[int] = (),
     candidates: Sequence[str] | None = None,
     seed: int = 0,
+    complete: bool = False,
 ) -> xr.Dataset:
     """Compare every estimator on experiments that it has not seen.
 
@@ -44,13 +50,16 @@ def held_out(
     Args:
         ranking_sizes: Further numbers of experiments to rank on, for a learning curve.
         candidates: Compare on these only, such as the pre-declared ones.
+        complete: Try every estimator on every split. Otherwise the Deming and REML fits have 25
+            splits of a scheme, and `bayes` has 4 of the `random` scheme alone, with a short chain.
 
     Returns:
         By `scheme`, `reading` and `estimator`: the mean `reward`, and its 5th and 95th percentiles
         over splits, `lower` and `upper`; likewise the `gap` to `ols_r` on the same candidates; the
         share of splits that it `wins`; the mean number of `candidates` compared; and the number of
-        splits on which it is `undefined`, because it scores under half of them. `blend` is the
-        held-out reward of `ols_r` mixed with `obs_corr` or `obs_cov`, by the latter's `weight`.
+        splits on which it was `tried`, and was `undefined` because it scores under half of them.
+        `blend` is the held-out reward of `ols_r` mixed with `obs_corr` or `obs_cov`, by the
+        latter's `weight`.
         The `same sample` reading is a positive control: it is contaminated.
     """
     need_covariances(archive)
@@ -60,21 +69,40 @@ def held_out(
     chosen = strata.groups(archive, everyone)["candidates"]
     rng = np.random.default_rng(need_seed(seed))
     schemes = _schemes(archive, splits, ranking_sizes, rng)
-    real = Ships.of(real_halves(archive)) if archive.folds is not None else None
+    real = _real_ships(archive) if archive.folds is not None else None
     noise, names = Noise(archive), list(ESTIMATORS)
     results = []
     for scheme, sides in schemes.items():
-        scores, rewards = [], []
-        for ranking, scoring in progress_bar(sides, label=f"held out: {scheme}"):
+        limits = {} if complete else FEWER_SPLITS | ({} if scheme == "random" else {"bayes": 0})
+        tried = np.arange(len(sides))[:, None] < [limits.get(name, len(sides)) for name in names]
+        scores, rewards = np.full((*tried.shape, len(chosen)), np.nan), []
+        for i, (ranking, scoring) in enumerate(progress_bar(sides, label=f"held out: {scheme}")):
             ships = real or Ships.of(noise.synthetic_halves(1, rng))
             rewards.append(ships.reward(scoring.astype(float)).reshape(len(READINGS), -1))
-            scores.append(score_estimates(archive.estimates.take(np.flatnonzero(ranking)), names))
-        result = _compare(np.array(scores)[..., chosen], np.array(rewards)[..., chosen], names)
+            rows = archive.estimates.take(np.flatnonzero(ranking))
+            rough = tried[i] & (np.array(names) == "bayes") & (not complete)
+            exact = tried[i] & ~rough
+            scores[i, exact] = score_estimates(rows, np.compress(exact, names).tolist())
+            if rough.any():
+                scores[i, rough] = models.rough_bayes(rows)
+        result = _compare(scores[..., chosen], np.array(rewards)[..., chosen], names, tried)
         size = np.mean([len(np.unique(archive.parents[ranking])) for ranking, _ in sides])
         results.append(result.assign(splits=len(sides), ranking_size=round(size)))
     coords = {"reading": READINGS, "estimator": names, "blended": BLENDED, "weight": BLEND_WEIGHTS}
     joined = xr.concat(results, "scheme").assign_coords({"scheme": list(schemes), **coords})
     return joined.assign_attrs(halves="real" if real else "synthetic")
+
+
+def _real_ships(archive: Archive) -> Ships:
+    halves = real_halves(archive)
+    count = len(set(archive.parents[np.isfinite(halves.effect[:, 0]).all(0)]))
+    if count < MIN_PARENTS:
+        raise CannotRun(
+            f"it takes {MIN_PARENTS} experiments whose north star is measured in both halves of "
+            "their units, which takes 2 units an arm in every fold. Of the archive's "
+            f"{len(set(archive.parents))}, {count} have that. Add experiments, or larger ones."
+        )
+    return Ships.of(halves)
 
 
 def _schemes(
@@ -84,7 +112,10 @@ def _schemes(
     usable = ~np.isnan(archive.estimates.effect[:, 0])
     count = len(np.unique(archive.parents[usable]))
     if count < MIN_PARENTS:
-        raise CannotRun(f"it takes {MIN_PARENTS} experiments, and the archive has {count}.")
+        raise CannotRun(
+            f"it takes {MIN_PARENTS} experiments that measure the north star, and the archive has "
+            f"{count}."
+        )
     for size in sizes:
         if not MIN_EXPERIMENTS <= size < count:
             raise InputError(
@@ -104,7 +135,7 @@ def _schemes(
     return schemes
 
 
-def _compare(scores: Array, rewards: Array, names: list[str]) -> xr.Dataset:
+def _compare(scores: Array, rewards: Array, names: list[str], tried: Array) -> xr.Dataset:
     """From scores (split, estimator, candidate) and rewards (split, reading, candidate)."""
     baseline = scores[:, [names.index(BASELINE)]]
     reward, compared = _reward(scores[:, None], rewards[:, :, None])
@@ -119,11 +150,11 @@ def _compare(scores: Array, rewards: Array, names: list[str]) -> xr.Dataset:
         **dict(zip(("gap_lower", "gap_upper"), resampling.quantiles(gap), strict=True)),
         "wins": mean_of_known((gap > 0) + 0 * gap, 0),
         "candidates": mean_of_known(compared + 0 * reward, 0),
-        "undefined": np.isnan(reward).sum(0),
+        "undefined": (np.isnan(reward) & tried[:, None]).sum(0),
     }
     blend = mean_of_known(_reward(blends, rewards[:, :1, None])[0], 0)
     result = xr.Dataset({name: (("reading", "estimator"), v) for name, v in columns.items()})
-    return result.assign(blend=(("blended", "weight"), blend))
+    return result.assign(blend=(("blended", "weight"), blend), tried=("estimator", tried.sum(0)))
 
 
 def _reward(scores: Array, rewards: Array) -> tuple[Array, Array]:

@@ -24,6 +24,8 @@ def simulated_gaps(
     """
     need_count("replicates", replicates, 2)
     random = comparison.sel(scheme="random", reading="held out", drop=True)
+    # An estimator that was too slow for most splits is too slow for the simulation.
+    random = random.isel(estimator=random["tried"] >= min(replicates, int(random["splits"])))
     names, size = random["estimator"].values.tolist(), int(random["ranking_size"])
     try:
         world = sim.calibrate(archive)

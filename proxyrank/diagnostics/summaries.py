@@ -2,19 +2,35 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
+
+# The attributes that hold sentences, and their headings.
+SECTIONS = {
+    "alerts": "Alerts",
+    "advice": "Advice",
+    "findings": "Findings",
+    "not_run": "Not checked",
+}
 
 
 def summary(diagnosis: xr.DataTree) -> dict[str, Any]:
     """The headline figures, the advice and every table, as plain values. Undefined is NaN."""
-    instrument = {"spearman": None, "verdict": "unresolved", "reason": "it could not run"}
+    instrument = {"spearman": None, "reason": "it could not run"}
+    instrument |= dict.fromkeys(("alignment", "verdict"), "unresolved")
     if "instrument" in diagnosis.children:
         found = diagnosis["instrument"].to_dataset().sel(scale="correlation")
         instrument = {str(name): v.item() for name, v in found.data_vars.items() if not v.dims}
+    # netCDF gives back a list of one as its only item.
+    lists = {
+        key: np.atleast_1d(diagnosis.attrs[key]).tolist() for key in (*SECTIONS, "lower_is_better")
+    }
     return {
         **diagnosis.attrs,  # type: ignore[dict-item]
-        "advice": " ".join(diagnosis.attrs["advice"]),
+        **lists,
+        "can_rank": bool(diagnosis["can_rank"]),
+        "advice": " ".join(lists["advice"]),
         "instrument": instrument,
         "tables": {name: table.to_dict("records") for name, table in _frames(diagnosis).items()},
     }
@@ -30,6 +46,8 @@ TITLES = {
     "metrics": "Reliability with its 90% interval, effective size, and the slope's standard error "
     "by bootstrap over that by formula",
     "north_star": "The true share of the north star's variance, against its floor",
+    "leader": "The leader's ρ by group, where a quick test found the groups uneven",
+    "definitions": "Steps over time that suggest a changed definition",
     "leverage": "The experiments of highest leverage",
     "influence": "Rankings with one experiment left out: rank correlation with the whole archive's",
     "instrument": "The cross-half instrument, with its 90% interval and its zero-effect floor",
@@ -48,14 +66,16 @@ TITLES = {
 
 def _frames(diagnosis: xr.DataTree) -> dict[str, pd.DataFrame]:
     checks = {name: child.to_dataset() for name, child in diagnosis.children.items()}
-    verdicts = ["spearman", "lower", "upper", "verdict", "candidates", "experiments", "undefined"]
+    columns = ["spearman", "lower", "upper", "alignment", "candidates", "experiments", "undefined"]
     makers = {  # the check that a table needs, and how to make it
         "metrics": ("size", lambda _: _metrics(checks, diagnosis.attrs["experiments"])),
         "north_star": ("north_star", _frame),
+        "leader": ("leader", lambda found: _frame(found) if found else None),
+        "definitions": ("definitions", _definitions),
         "leverage": ("size", _leverage),
         "influence": ("influence", _influence),
-        "instrument": ("instrument", lambda found: _frame(found[[*verdicts, "floor"]])),
-        "subsets": ("subsets", lambda found: _frame(found[verdicts])),
+        "instrument": ("instrument", lambda found: _frame(found[[*columns, "floor"]])),
+        "subsets": ("subsets", lambda found: _frame(found[columns])),
         "truths": ("truths", lambda found: _frame(found.drop_dims("candidate"))),
         "reproducibility": ("reproducibility", _frame),
         "held_out": ("held_out", _held_out),
@@ -67,7 +87,8 @@ def _frames(diagnosis: xr.DataTree) -> dict[str, pd.DataFrame]:
             lambda found: _frame(found[["simulated", "error", "held_out"]]),
         ),
     }
-    return {name: make(checks[need]) for name, (need, make) in makers.items() if need in checks}
+    made = {name: make(checks[need]) for name, (need, make) in makers.items() if need in checks}
+    return {name: table for name, table in made.items() if table is not None}
 
 
 def _frame(data: xr.Dataset) -> pd.DataFrame:
@@ -82,6 +103,11 @@ def _metrics(checks: dict[str, xr.Dataset], experiments: int) -> pd.DataFrame:
     table = _frame(checks["reliability"].rename(estimate="reliability"))
     table = table.join(candidates.to_dataframe(), on="metric")
     return table.fillna({"experiments": experiments}).astype({"experiments": int})
+
+
+def _definitions(changes: xr.Dataset) -> pd.DataFrame | None:
+    table = _frame(changes).query("changed").drop(columns="changed")
+    return table if len(table) else None
 
 
 def _leverage(size: xr.Dataset) -> pd.DataFrame:
@@ -109,7 +135,8 @@ def _influence(influence: xr.Dataset) -> pd.DataFrame:
 
 def _held_out(comparison: xr.Dataset) -> pd.DataFrame:
     random = comparison.sel(scheme="random").drop_dims(["blended", "weight"])
-    table = random.sel(reading="held out").drop_vars("ranking_size")
+    table = random.sel(reading="held out").drop_vars(["ranking_size", "splits"])
+    table = table.rename(tried="splits")
     table["same_sample"] = random["reward"].sel(reading="same sample", drop=True)
     return _frame(table).sort_values("gap", ascending=False)
 

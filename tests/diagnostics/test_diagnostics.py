@@ -110,7 +110,7 @@ def test_agreement_follows_its_formula(archive, diagnosis):
 )
 def test_the_verdict_finds_a_known_alignment(rho, size, verdict):
     found = diagnostics.instrument(make(np.array(rho), size), resamples=200, null_draws=100)
-    assert found["verdict"].values[0] == verdict
+    assert found["alignment"].values[0] == found["verdict"].values[0] == verdict
 
 
 def test_no_alignment_gives_an_interval_near_zero():
@@ -131,13 +131,13 @@ def test_no_alignment_gives_an_interval_near_zero():
     ],
 )
 def test_the_verdict_follows_from_the_interval(lower, upper, verdict):
-    assert cross_half._verdict(lower, upper, north_star_variance=1, count=50)[0] == verdict
+    assert cross_half._alignment(lower, upper, north_star_variance=1, count=50)[0] == verdict
 
 
 def test_nothing_is_seldom_taken_for_something():
     empty = [make(signal=0, seed=seed) for seed in range(40)]
     found = [diagnostics.instrument(a, resamples=200, null_draws=100) for a in empty]
-    assert sum(f["verdict"].values[0] in ("positive", "negative") for f in found) <= 4
+    assert sum(f["alignment"].values[0] in ("positive", "negative") for f in found) <= 4
     assert sum(diagnostics.north_star(a)["resolved"].values[1] for a in empty) <= 5
 
 
@@ -201,6 +201,55 @@ def test_held_out_rewards_match_a_split_done_by_hand(archive, diagnosis):
     assert list(found["estimator"]) == list(pr.ranking.ESTIMATORS)
 
 
+def test_slow_estimators_are_compared_on_the_first_splits_alone():
+    few, many = (
+        diagnostics.held_out(make(), splits=splits).sel(scheme="random", reading="held out")
+        for splits in (25, 30)
+    )
+    assert many["tried"].sel(estimator=["pda", "re_rho", "bayes"]).values.tolist() == [30, 25, 4]
+    slow = {"estimator": ["re_rho", "bayes"]}
+    xr.testing.assert_allclose(few["gap"].sel(slow), many["gap"].sel(slow))
+    assert not many["undefined"].sel(slow).any()
+
+
+def test_arms_too_small_to_halve_are_counted_with_the_reason():
+    archive = make()
+    archive.data["fold_effect"][0, 3:] = np.nan
+    with pytest.raises(diagnostics.CannotRun, match=r"2 units an arm.* 60, 3 have that"):
+        diagnostics.held_out(replace(archive))
+
+
+def test_a_diagnosis_survives_netcdf(diagnosis, tmp_path):
+    diagnosis.to_netcdf(tmp_path / "diagnosis.nc")
+    with xr.open_datatree(tmp_path / "diagnosis.nc") as opened:
+        before, after = (diagnostics.summary(tree) for tree in (diagnosis, opened.load()))
+    assert before["can_rank"] is True
+    np.testing.assert_equal(after, before)
+
+
+def test_a_notebook_shows_the_advice_and_escapes_names(diagnosis):
+    named = diagnosis.copy()
+    named.attrs = diagnosis.attrs | {"north_star": "<b>y"}
+    html = named._repr_html_()
+    assert "evenly weighted experiments" in html and "&lt;b&gt;y" in html and "<table" in html
+
+
+@pytest.mark.filterwarnings("ignore::proxyrank.models.ConvergenceWarning")
+def test_the_verdict_is_that_of_the_posterior_given():
+    archive = summaries(make(size=20), "variances")
+    archive = replace(
+        archive, data=archive.data.assign_attrs(settings='{"lower_is_better": ["a"]}')
+    )
+    posterior = pr.fit(archive, draws=20, warmup=20, chains=2, rounds=1)
+    settings = pr.models.settings_of(posterior)
+    for can_rank in (True, False):
+        settings["verdict"] |= {"can_rank": can_rank, "reason": "As fitted."}
+        posterior.attrs["settings"] = json.dumps(settings)
+        found = pr.diagnose(archive, posterior=posterior, **QUICK)
+        assert found["can_rank"] == can_rank and found.attrs["findings"][0] == "As fitted."
+    assert found.attrs["lower_is_better"] == ["a"]
+
+
 def test_undefined_splits_are_counted():
     found = diagnostics.held_out(make(signal=0.2, size=200), splits=10)
     undefined = found["undefined"].sel(scheme="random", reading="held out")
@@ -214,7 +263,7 @@ def test_units_change_nothing():
 
 
 def test_every_check_runs_on_a_whole_archive(diagnosis):
-    assert diagnosis.attrs["not_run"] == [] and len(diagnosis.children) == 12
+    assert diagnosis.attrs["not_run"] == [] and len(diagnosis.children) == 14
     assert set(diagnosis["subsets"]["subset"].values) == {
         *("earlier", "later", "domain app", "domain web", "base metrics", "group declared")
     }
@@ -225,7 +274,7 @@ def test_summaries_say_what_could_not_run():
     pairs, variances = (pr.diagnose(summaries(make(), v), **QUICK) for v in ("pairs", "variances"))
     assert pairs["held_out"].attrs["halves"] == "synthetic" and "instrument" not in pairs.children
     assert any("synthetic" in title for title in diagnostics.tables(pairs))
-    assert "unit-level rows" in pairs.attrs["not_run"][0]
+    assert any("unit-level rows" in sentence for sentence in pairs.attrs["not_run"])
     assert "held_out" not in variances.children and "lacks" in variances.attrs["advice"][0]
 
 
@@ -243,7 +292,7 @@ def test_advice_has_a_row_for_every_case():
     def advice(verdict, size, reliability=0.1, resolved=True, can_rank=True):
         return diagnostics.advise(
             effective_size=size,
-            verdict=verdict,
+            alignment=verdict,
             experiments=600,
             reliability=reliability,
             north_star_resolved=resolved,
@@ -292,7 +341,7 @@ def test_real_trials_get_no_more_than_they_show(shared):
         metrics=metrics,
     )
     assert not diagnostics.north_star(ist)["resolved"].any()
-    assert diagnostics.instrument(ist, null_draws=100)["verdict"].values[0] == "unresolved"
+    assert diagnostics.instrument(ist, null_draws=100)["alignment"].values[0] == "unresolved"
 
 
 def test_diagnose_and_rank_agree_on_an_archive_of_variances():

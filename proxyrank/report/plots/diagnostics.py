@@ -69,7 +69,7 @@ def rank_against_rank(instrument: Check, scale: str = "correlation") -> Figure:
 
     picture = figure(7, 4.4)
     axes, beside = picture.subplots(1, 2, width_ratios=(3, 2))
-    picture.suptitle(f"Cross-half instrument: {found['verdict'].item()}", fontweight="bold")
+    picture.suptitle(f"Cross-half instrument: {found['alignment'].item()}", fontweight="bold")
     axes.plot([1, count], [1, count], color=GREY, ls="--", lw=1)
     axes.plot(across, up, "o", ms=5 if count < 100 else 3)
     if count <= 12:
