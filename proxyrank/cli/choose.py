@@ -100,8 +100,18 @@ def command(
         proxy.save(out)
         note(f"Saved the proxy to {out}" + ("." if proxy.established else ", as not established."))
     PRINTERS[output_format](proxy, results)
-    for problem in models.settings_of(posterior)["convergence"]["problems"]:
+    for problem in models.settings_of(posterior)["convergence"]["problems"] + _redefined(archive):
         note(f"Warning: {problem}")
+
+
+def _redefined(archive: "Archive") -> list[str]:
+    from proxyrank import diagnostics
+    from proxyrank.diagnostics.findings import definition_alerts
+
+    try:
+        return definition_alerts(diagnostics.definition_changes(archive))
+    except diagnostics.CannotRun:  # there are no dates
+        return []
 
 
 def _those_that_run(steps: dict[str, Any], seed: int) -> dict[str, "xr.Dataset"]:

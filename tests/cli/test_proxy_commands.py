@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 from io import StringIO
 
 import numpy as np
@@ -69,6 +70,20 @@ def test_the_printed_rule_applies_to_the_metrics_as_measured(draw, tmp_path):
     assert len(re.findall(r"^orders \(lower is better\) +-", printed, re.MULTILINE)) == 2
     table = run("rank", archive, "--estimator", "ols_r", "--format", "csv").stdout
     assert pd.read_csv(StringIO(table)).query("lower_is_better")["candidate"].item() == "orders"
+
+
+def test_choose_says_when_a_definition_seems_to_have_changed(
+    past, past_posterior, monkeypatch, tmp_path
+):
+    monkeypatch.setattr("proxyrank.cli.choose.fit", lambda *_, **__: past_posterior)
+    variance = past.data["variance"].copy()
+    variance[300:, 2] *= 25
+    days = np.datetime64("2024-01-01") + np.arange(600)
+    data = past.data.assign(variance=variance).assign_coords(date=("experiment", days))
+    replace(past, data=data).save(tmp_path / "a.nc")
+    assert (
+        "definition of 'visits' seems" in run("choose", tmp_path / "a.nc", "--no-backtest").stderr
+    )
 
 
 def test_check_exits_with_3_when_the_proxy_is_broken(proxy, draw, tmp_path):
