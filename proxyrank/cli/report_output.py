@@ -48,6 +48,7 @@ def document(case: "Case") -> dict[str, Any]:
         "action": found.action.name.lower(),
         "answer": " ".join(found.sentences),
         "counts": Counts.of(case.archive)._asdict(),
+        "alerts": case.diagnosis.attrs["alerts"],
         "rule": rule,
         "backtests": backtests,
         "check": None if case.checked is None else case.checked.attrs,

@@ -56,6 +56,7 @@ def answer(case: Case) -> Answer:
             "Where it does not hold": _limits(case, proxy),
             "What it would have gained": _gain(case, proxy),
         }
+    points["Check first"] = _redefined(case)
     points["Next step"] = _next_step(case, action)
     return Answer(action, headline, {k: " ".join(text) for k, text in points.items() if text})
 
@@ -130,12 +131,42 @@ def _limits(case: Case, proxy: Proxy) -> list[str]:
         f"{number(failure.promised)} and delivered {number(failure.delivered)}."
         for failure in proxy.failures
     ]
+    known += _weak_spots(case.diagnosis, {str(failure) for failure in proxy.failures})
     if known:
         return known
     unlike = "Do not trust it for a new kind of change, or one aimed at its metrics."
     if any(areas(case.archive)) or any(periods(case.archive)):
         return ["No failure is known in any product area or period.", unlike]
     return ["Unknown: the tests are not divided into product areas or periods.", unlike]
+
+
+def _weak_spots(diagnosis: xr.DataTree, known: set[str]) -> list[str]:
+    """Where the leader does worse than elsewhere, beyond the `known` places."""
+    if "leader" not in diagnosis.children or not (found := diagnosis["leader"].to_dataset()):
+        return []
+    groups = found.to_dataframe().query("differs and score < others")
+    return [
+        f"The first candidate, {found.attrs['leader']!r}, tracks the north star worse {row.Index}: "
+        f"a correlation of {row.score:z.2f}, against {row.others:z.2f} elsewhere."
+        for row in groups.drop(list(known), errors="ignore").itertuples()
+    ]
+
+
+def _redefined(case: Case) -> list[str]:
+    """Of the metrics that the answer rests on, those whose definition seems to have changed."""
+    if "definitions" not in case.diagnosis.children:
+        return []
+    steps = case.diagnosis["definitions"].to_dataset().to_dataframe().query("changed")
+    days = steps.sort_values("p_value").groupby("metric", sort=False)["day"].first()
+    if case.rule:
+        days = days[days.index.isin([case.archive.north_star, *case.rule.formula.index])]
+    if days.empty:
+        return []
+    named = ", and of ".join(f"{name!r} around {day}" for name, day in days.iloc[:3].items())
+    return [
+        f"The tests suggest a new definition of {named}. If there was one, run this report again "
+        f"with `--since {days.max()}` before you act."
+    ]
 
 
 def _gain(case: Case, proxy: Proxy) -> list[str]:

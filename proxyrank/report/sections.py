@@ -21,7 +21,7 @@ from proxyrank.report import (
     tables,
     wording,
 )
-from proxyrank.report.blocks import Block, Bullets, Folded, Picture, Table
+from proxyrank.report.blocks import Alert, Block, Bullets, Folded, Picture, Table
 from proxyrank.report.case import Case
 from proxyrank.report.plots import diagnostics as diagnostic_plots
 from proxyrank.report.plots import effects, planning, ranking
@@ -118,6 +118,7 @@ def _leader(case: Case) -> Picture:
 
 def archive_checks(case: Case) -> Iterator[Block]:
     diagnosis = case.diagnosis
+    yield Alert(diagnosis.attrs["alerts"])
     yield Bullets(diagnosis.attrs["advice"])
     for key, caption in {"findings": "Findings", "not_run": "Checks that could not run"}.items():
         if diagnosis.attrs[key]:

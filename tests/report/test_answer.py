@@ -73,6 +73,32 @@ def test_a_cost_that_no_reading_repays_launches_nothing(case, monkeypatch):
     assert answer(replace(case, practice=Practice(cost=1e3))).action is Action.NO_THRESHOLD
 
 
+def test_a_failing_area_and_a_changed_definition_are_on_the_first_screen(draw):
+    teams, days = np.tile(["search", "cart", "email", "offers"], 100), np.arange(400)
+
+    def reverse(true):
+        true[teams == "offers", 0] *= -1
+
+    drawn = draw(400, 0, 4 * draw.sigma, change=reverse)[0]
+    unit = np.where((days[:, None] >= 200) & (np.array(drawn.metrics) == "visits"), 5, 1)
+    archive = pr.Archive.from_arrays(
+        drawn.estimates.effect * unit,
+        drawn.estimates.covariance * unit[:, None] * unit[..., None],
+        metrics=drawn.metrics,
+        north_star="profit",
+        attributes={"team": teams, "date": np.datetime64("2024-01-01") + days},
+    )
+    found = Case(archive, pr.fit(archive, **SHORT))
+    said = answer(found)
+    assert "It fails where team is 'offers'" in said.points["Where it does not hold"]
+    assert "of 'visits' around 2024-07-19" in said.points["Check first"]
+    assert "but never where team is 'offers'" in next(rule.section(found)).text
+    # It is judged without that area, and so has no place in the whole archive's ranking.
+    assert shortlist.composite(found) is None
+    assert found.beside["proxy_quality"][0] == pytest.approx(found.rule.quality[0])
+    assert pictures(decisions.section(found)) == 4
+
+
 def test_variances_alone_give_a_rule_that_says_it_is_untested(draw):
     archive = draw(100, 2, 25 * draw.sigma, level="variances")[0]
     found = Case(archive, pr.fit(archive, **SHORT))
