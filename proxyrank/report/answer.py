@@ -50,7 +50,7 @@ def answer(case: Case) -> Answer:
     else:
         headline = _headline(action, proxy)
         points = {
-            "The rule": _rule(proxy),
+            "The rule": _rule(proxy, "Launch" if action is Action.USE else "It launches"),
             "Since it was chosen": _record(case),
             "How sure": _how_sure(case, proxy),
             "Where it does not hold": _limits(case, proxy),
@@ -89,18 +89,18 @@ def _headline(action: Action, proxy: Proxy) -> str:
     }[action]
 
 
-def _rule(proxy: Proxy) -> list[str]:
+def _rule(proxy: Proxy, verb: str) -> list[str]:
     formula, threshold = proxy.formula, proxy.threshold().value
     if threshold is None:
         return []
     guarded = f", and harm to {listing(proxy.guardrails, 3)} is ruled out" * bool(proxy.guardrails)
     launch = f"is above {threshold:.4g}{guarded}."
     if len(formula) == 1:
-        return [f"Launch when {formula.iloc[0]:.4g} times a test's effect on it {launch}"]
+        return [f"{verb} when {formula.iloc[0]:.4g} times a test's effect on it {launch}"]
     named = listing(formula.index, 4)
     if len(named) > LONGEST_LIST:
         named = "the metrics that are listed below"
-    return [f"Launch when the composite, a weighted sum of a test's effects on {named}, {launch}"]
+    return [f"{verb} when the composite, a weighted sum of a test's effects on {named}, {launch}"]
 
 
 def _how_sure(case: Case, proxy: Proxy) -> list[str]:
