@@ -63,3 +63,10 @@ def test_design():
     design = Design.load(STORED / "design.json")
     assert (len(design.schedule), design.items, design.targets) == (20, 200, ("sampling",))
     assert design.truth.sampling == pytest.approx(0.05**2)
+
+
+def test_posterior_of_format_2(archive):
+    posterior = pr.models.load_posterior(STORED.with_name("0.2.0") / "posterior.nc")
+    assert posterior["posterior"]["covariance"].shape == (2, 20, 3, 3)
+    assert pr.rank(posterior)["score"].values == pytest.approx([0.8017, 0.654, 0.821], 1e-3)
+    assert pr.models.true_effects_of(archive, posterior).metrics.tolist() == [0, 1, 2]

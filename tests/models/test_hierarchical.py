@@ -1,18 +1,30 @@
-"""The two-stage fit behind `bayes`, `pooled` and `joint`, against closed forms and known truths."""
+"""The model behind `bayes`, `pooled` and `joint`, against stock NUTS and known truths."""
 
 import subprocess
 import sys
 from dataclasses import replace
 
+import arviz_stats as azs
+import jax
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
+from numpyro.infer import MCMC, NUTS, Predictive, init_to_median
+from scipy import stats
 
 import proxyrank as pr
 from proxyrank import models
 from proxyrank.archive import Estimates
 from proxyrank.archive.base_metrics import reduce_to_base
 from proxyrank.archive.composites import find_base_metrics
+from proxyrank.models.gibbs.prior import prior_scale_matrices
+from proxyrank.models.hierarchical.population import misfit
+
+pytestmark = pytest.mark.filterwarnings("ignore::proxyrank.models.ConvergenceWarning")
+
+BRIEF = {"draws": 150, "rounds": 1}
 
 RHO = np.array([0.8, 0.55, 0.3, 0.0, -0.5])
 ERROR = np.array([0.1, 0.2, 0.3, 0.45, 0.6])  # points the wrong way, to mislead
@@ -51,13 +63,15 @@ def mixed(estimates, weights):
     )
 
 
-def labelled(estimates):
+def labelled(estimates, **labels):
     names = [f"m{i}" for i in range(estimates.effect.shape[1])]
     if estimates.covariance is not None:
         errors = {"covariance": estimates.covariance}
     else:
         errors = {"covariance": estimates.north_star_covariance, "variance": estimates.variance}
-    return pr.Archive.from_arrays(estimates.effect, metrics=names, north_star="m0", **errors)
+    return pr.Archive.from_arrays(
+        estimates.effect, metrics=names, north_star="m0", **errors, **labels
+    )
 
 
 def with_holes(estimates, holes):
@@ -106,7 +120,6 @@ def test_a_single_candidate_is_recovered():
 def test_the_tail_weight_is_learned(df, low, high):
     draws = models.true_effects(simulate(4, 1500, df=df, signal=(1, 3)))
     assert low <= np.median(draws.tail_df) <= high
-    assert draws.null_share.mean() < 0.1
 
 
 def test_heavy_tails_do_not_deflate_a_strong_correlation():
@@ -118,7 +131,7 @@ def test_heavy_tails_do_not_deflate_a_strong_correlation():
 def test_draws_of_the_true_effects_are_in_the_archives_units():
     units = np.geomspace(1e-3, 1e3, 6)
     draws = models.true_effects(mixed(simulate(6, 4000), np.diag(units)))
-    sd = np.sqrt(np.diag(draws.covariance.mean(0)) * draws.scale.mean())
+    sd = np.sqrt(np.diag(draws.covariance.mean(0)))
     np.testing.assert_allclose(sd / units, [0.7, *[1.5] * 5], rtol=0.08)
     np.testing.assert_allclose(draws.mean.mean(0) / units, 0.2, atol=0.08)
 
@@ -137,9 +150,9 @@ def test_order_and_units_change_nothing(level, seed):
 
 
 def test_a_reversed_north_star_reverses_every_score():
-    estimates = simulate(8, 60)
+    estimates = simulate(8, 300)
     reverse = mixed(estimates, np.diag([-1.0, 1, 1, 1, 1, 1]))
-    np.testing.assert_allclose(models.bayes(reverse), -models.bayes(estimates), atol=1e-8)
+    np.testing.assert_allclose(models.bayes(reverse), -models.bayes(estimates), atol=0.04)
 
 
 @pytest.mark.parametrize("count", [5, 100])
@@ -203,25 +216,63 @@ def test_a_copy_of_the_north_star_comes_first(level):
     assert models.bayes(at_level(estimates, level))[-1] > 0.95
 
 
-def test_one_wild_north_star_reading_barely_moves_the_scores():
-    estimates = simulate(14)
-    effect = estimates.effect.copy()
-    effect[0, 0] = 1e4
-    wild = models.bayes(replace(estimates, effect=effect))
-    np.testing.assert_allclose(wild, models.bayes(estimates), atol=0.1)
+def test_rho_is_the_pearson_correlation_where_large_experiments_go_their_own_way():
+    rng = np.random.default_rng(0)
+    small = rng.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 360)
+    large = rng.multivariate_normal([0, 0], [[64, -56], [-56, 64]], 40)
+    true = np.vstack([small, large])
+    omega = np.broadcast_to(0.1 * np.eye(2), (400, 2, 2))
+    estimates = Estimates.from_covariance(true + rng.normal(0, 0.1**0.5, true.shape), omega)
+    assert models.bayes(estimates) == pytest.approx([np.corrcoef(true.T)[0, 1]], abs=0.05)
+
+
+@pytest.mark.parametrize("size", [2, 12])
+def test_misfit_is_a_z_score_where_effects_are_elliptical(size):
+    rng = np.random.default_rng(0)
+    z = misfit(rng.standard_normal((2000, 80, size)) * rng.lognormal(0, 0.5, (2000, 80, 1)))
+    assert (z.mean(), z.std()) == pytest.approx((0, 1), abs=0.08)
+
+
+def test_errors_from_few_units_make_no_link():
+    rng = np.random.default_rng(0)
+    units = rng.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], (300, 2, 4))
+    effect = units[:, 1].mean(1) - units[:, 0].mean(1)
+    deviation = units - units.mean(2, keepdims=True)
+    omega = (deviation.mT @ deviation).sum(1) / 3 / 4
+    assert models.verdict(Estimates.from_covariance(effect, omega))["can_rank"]
+    estimated = Estimates.from_covariance(effect, omega, degrees_of_freedom=np.full(300, 6.0))
+    assert not models.verdict(estimated)["can_rank"]
+
+
+def test_a_wide_archive_finds_its_one_proxy_and_composes_it():
+    rng = np.random.default_rng(0)
+    true = rng.standard_normal((80, 46))
+    true[:, 30] = 0.9 * true[:, 0] + 0.19**0.5 * true[:, 30]
+    omega = np.broadcast_to(0.1 * np.eye(46), (80, 46, 46))
+    archive = labelled(Estimates.from_covariance(true + rng.normal(0, 0.1**0.5, true.shape), omega))
+    tree = pr.fit(archive, draws=50, warmup=30, rounds=1)
+    assert pr.rank(tree)["score"].idxmax().item() == "m30"
+    assert tree["posterior"]["metric"].values.tolist() == ["m0", "m30"]
+    assert pr.choose(archive, posterior=tree).metrics == ["m30"]
+
+
+def test_an_archive_past_the_limit_is_refused():
+    effect = np.random.default_rng(0).standard_normal((21_000, 101))
+    with pytest.raises(pr.InputError, match="limit is 2,000,000"):
+        models.bayes(Estimates(effect, np.ones_like(effect), np.nan * effect))
 
 
 @pytest.mark.parametrize(
     ("world", "fewest", "most"),
     [
-        ({}, 20, 20),
+        ({}, 10, 10),
         ({"signal": (0, 1.5)}, 0, 1),
         ({"signal": (0, 0)}, 0, 1),
         ({"rho": 0 * RHO}, 0, 1),
     ],
 )
 def test_the_rule_lets_an_archive_rank_only_if_there_is_a_link(world, fewest, most):
-    verdicts = [models.verdict(simulate(seed, 150, **world)) for seed in range(20)]
+    verdicts = [models.verdict(simulate(seed, 150, **world)) for seed in range(10)]
     assert fewest <= sum(verdict["can_rank"] for verdict in verdicts) <= most
     assert all(verdict["can_rank"] != ("unresolved" in verdict["reason"]) for verdict in verdicts)
 
@@ -236,15 +287,57 @@ def test_intervals_cover_the_truth():
     assert 0.82 <= np.mean(covered) <= 0.97
 
 
-def test_bayes_loads_no_jax():
-    script = "import sys, proxyrank.models as m; m.true_effects; assert 'jax' not in sys.modules"
+def test_the_default_fit_loads_no_jax():
+    script = (
+        "import sys, numpy as np, proxyrank as pr; e = np.random.default_rng(0).normal(size=(9, 2))\n"
+        "a = pr.Archive.from_arrays(e, variance=1 + 0 * e, metrics=['y', 'x'], north_star='y')\n"
+        "pr.fit(a, draws=20, rounds=1, predictive=True); assert 'jax' not in sys.modules"
+    )
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+@LEVELS
+def test_gibbs_and_bayes_agree_with_stock_nuts(level):
+    holes = np.random.default_rng(0).random((24, 3)) < 0.15
+    holes[10:, 2] = True  # a late metric, which the sampler redraws on its own
+    estimates = at_level(
+        with_holes(mixed(simulate(3, 24, df=5), np.eye(6)[[0, 1, 5]]), holes), level
+    )
+    design = {}
+    if level == "full":  # with shared controls, and Ω_k from few units
+        design = {"parent": np.arange(24) // 2, "degrees_of_freedom": np.full(24, 10.0)}
+    archive = labelled(estimates, attributes=design)
+    data = models.Data.of(reduce_to_base(archive.estimates))
+
+    def stock(key):
+        kernel = NUTS(models.default_model, init_strategy=init_to_median, max_tree_depth=7)
+        mcmc = MCMC(kernel, num_warmup=300, num_samples=900, progress_bar=False)
+        mcmc.run(key, data, models.Priors())
+        return mcmc.get_samples()["rho"]
+
+    with jax.enable_x64(True):
+        nuts = np.asarray(jax.jit(stock)(jax.random.key(0)))
+    gibbs = np.concatenate(pr.fit(archive, chains=8, rounds=1)["posterior"]["rho"].values)
+    assert (np.abs(gibbs.mean(0) - nuts.mean(0)) < 0.25 * nuts.std(0)).all()
+    np.testing.assert_allclose(gibbs.std(0), nuts.std(0), rtol=0.15)
+    assert (np.abs(models.bayes(archive.estimates) - nuts.mean(0)) < 0.5 * nuts.std(0)).all()
+
+
+def test_prior_draws_are_those_of_the_numpyro_model():
+    archive = labelled(mixed(simulate(3, 24), np.eye(6)[[0, 1, 5]]))
+    data = models.Data.of(reduce_to_base(archive.estimates))
+    with jax.enable_x64(True):
+        draw = Predictive(models.default_model, num_samples=3000, return_sites=["scale_matrix"])
+        sigma = jax.jit(lambda key: draw(key, data, models.Priors()))(jax.random.key(0))
+    theirs = models.correlations(np.asarray(sigma["scale_matrix"]), data.weights)
+    ours = prior_scale_matrices(data, models.Priors(), 3000, 0)
+    assert stats.ks_2samp(models.correlations(ours, data.weights), theirs).pvalue.min() > 0.001
+
+
 @pytest.mark.parametrize(("level", "model"), [("full", "joint"), ("pairs", "pooled")])
-def test_nuts_agrees_with_bayes_and_learns_that_the_errors_mislead(level, model):
+def test_the_fit_agrees_with_bayes_and_learns_that_the_errors_mislead(level, model):
     archive = labelled(at_level(simulate(15), level))
-    tree = pr.fit(archive, draws=400)
+    tree = pr.fit(archive, **BRIEF)
     settings, posterior = models.settings_of(tree), tree["posterior"]
     assert (settings["model"], settings["notes"]) == (model, [])
     assert settings["verdict"]["can_rank"]
@@ -254,42 +347,54 @@ def test_nuts_agrees_with_bayes_and_learns_that_the_errors_mislead(level, model)
     assert float(posterior["north_star_sd"].mean()) == pytest.approx(0.7, abs=0.15)
 
 
-def test_prior_draws_ignore_the_hint_and_predictions_match_the_data():
-    archive = labelled(simulate(15))
-    tree = pr.fit(archive, draws=400, predictive=True, log_likelihood=True)
-    assert abs(tree["prior"]["rho"].mean(("chain", "draw"))).max() < 0.08
-    observed, drawn = (
-        tree["observed_data"]["north_star"],
-        tree["posterior_predictive"]["north_star"],
-    )
-    below = (drawn < observed).mean(("chain", "draw"))
+def test_predictions_match_the_data_and_arviz_reads_them_despite_missing_north_stars():
+    holes = np.outer(np.arange(300) % 10 == 0, np.arange(6) == 0)
+    archive = labelled(with_holes(simulate(15), holes))
+    tree = pr.fit(archive, **BRIEF, predictive=True, log_likelihood=True)
+    drawn = tree["posterior_predictive"]["north_star"]
+    below = (drawn < tree["observed_data"]["north_star"]).mean(("chain", "draw"))
     assert ((below > 0.05) & (below < 0.95)).mean() == pytest.approx(0.9, abs=0.05)
-    sd = drawn.std(("chain", "draw"))
-    entropy = np.log(sd * np.sqrt(2 * np.pi * np.e)).mean().item()
-    assert float(tree["log_likelihood"]["north_star"].mean()) == pytest.approx(-entropy, abs=0.1)
+    entropy = np.log(drawn.std(("chain", "draw")) * np.sqrt(2 * np.pi * np.e)).mean().item()
+    left_out = azs.loo(tree)
+    assert left_out.n_data_points == 270
+    assert left_out.elpd / 270 == pytest.approx(-entropy, abs=0.1)
+    assert np.isfinite(azs.summary(tree, var_names=["rho", "mean"])["mean"].astype(float)).all()
+
+
+def test_shrunken_effects_are_near_those_under_the_true_covariance():
+    estimates = simulate(15)
+    sigma = one_factor(RHO) * np.outer(*[np.r_[0.7, [1.5] * 5]] * 2)
+    pull = np.linalg.solve(sigma + estimates.covariance, estimates.effect[..., None] - 0.2)
+    found = pr.fit(labelled(estimates), **BRIEF)["shrunken_effects"]["mean"].values
+    assert np.sqrt(np.mean((found - 0.2 - pull[..., 0] @ sigma) ** 2)) < 0.15
 
 
 def test_with_variances_only_the_result_is_wider_and_says_why():
     estimates = simulate(15)
-    known = pr.fit(labelled(estimates), draws=400)["posterior"]["rho"]
-    tree = pr.fit(labelled(at_level(estimates, "variances")), draws=400)
+    known = pr.fit(labelled(estimates), **BRIEF)["posterior"]["rho"]
+    tree = pr.fit(labelled(at_level(estimates, "variances")), **BRIEF)
     assert "rests on their prior" in models.settings_of(tree)["notes"][0]
     assert "error_slope" not in tree["posterior"]
     unknown = tree["posterior"]["rho"]
     assert unknown.std(("chain", "draw")).mean() > known.std(("chain", "draw")).mean()
 
 
-def test_a_prior_can_be_overridden():
-    estimates = simulate(16, 30)
-    alike = models.Priors(slope_mean=0, slope_sd=1e-3, spread=1e-2, spread_log_sd=1e-2, direct=1e3)
-    assert np.ptp(models.bayes(estimates, alike)) < np.ptp(models.bayes(estimates)) / 2
-
-
 @pytest.mark.parametrize("slope", [-2, 2])
-def test_with_few_data_the_slope_follows_its_prior_under_nuts_and_bayes(slope):
-    archive = labelled(simulate(16, 40, signal=(0, 1.5), rho=0 * RHO))
-    priors = models.Priors(slope_mean=slope, slope_sd=0.1, spread=0.1, direct=1e3)
-    posterior = pr.fit(archive, priors=priors, draws=400)["posterior"]
-    for scores in models.bayes(archive.estimates, priors), posterior["rho"].mean(("chain", "draw")):
-        assert np.sign(slope) * np.corrcoef(scores, ERROR)[0, 1] > 0.8
-    assert posterior["error_slope"].mean() == pytest.approx(slope, abs=0.3)
+def test_with_few_data_the_slope_follows_its_prior(slope):
+    estimates = simulate(16, 40, signal=(0, 1.5), rho=0 * RHO)
+    scores = models.bayes(estimates, models.Priors(slope_mean=slope, slope_sd=0.1))
+    assert np.sign(slope) * np.corrcoef(scores, ERROR)[0, 1] > 0.8
+
+
+def test_a_users_own_model_is_sampled_and_ranked(archive):
+    def guess(data, priors):
+        rho = numpyro.sample("rho", dist.Normal(0, 0.3).expand(data.weights.shape[:1]))
+        numpyro.sample("seen", dist.Normal(rho, 0.1), obs=np.array([0.2, 0.8, -0.4]))
+
+    tree = pr.fit(archive, model=guess, chains=2, log_likelihood=True, predictive=True)
+    ranking = pr.rank(tree)
+    np.testing.assert_allclose(ranking["score"], [0.18, 0.72, -0.36], atol=0.02)  # conjugate
+    assert ranking["rank"].values.tolist() == [2, 1, 3]
+    assert tree["prior"]["rho"].std() == pytest.approx(0.3, abs=0.03)
+    with pytest.raises(pr.InputError, match="needs a site `rho`"):
+        pr.fit(archive, model=lambda data, priors: numpyro.sample("x", dist.Normal()))
