@@ -113,3 +113,8 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_models_page_shows_the_models_own_code():
+    source = (ROOT / "proxyrank/models/hierarchical/model.py").read_text("utf-8")
+    assert blocks("models.md", "python")[0] in source

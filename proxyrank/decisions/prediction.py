@@ -46,11 +46,11 @@ def north_star_effect(model: EffectModel, readings: Readings, correlation: Array
     y, sd = np.nan_to_num(readings.effect[:, :1]), np.where(seen, readings.sd[:, :1], 0)
     r = correlation[:, 0, 1:]
     h = np.matvec(inverse, r)
-    lent = sd * np.vecmat(h, loadings)  # h'G
+    carried = sd * np.vecmat(h, loadings)  # h'G
     own = sd**2 * (correlation[:, 0, :1] - np.vecdot(r, h)[:, None])  # Var η
-    surprise = y - sd * np.vecdot(h, d)[:, None] - centre + np.matvec(z, lent)
-    shared = np.matvec(s, lent * (model.slope @ g))
-    error = np.matvec(s, lent**2) + own
+    surprise = y - sd * np.vecdot(h, d)[:, None] - centre + np.matvec(z, carried)
+    shared = np.matvec(s, carried * (model.slope @ g))
+    error = np.matvec(s, carried**2) + own
     total = variance - 2 * shared + error
     return Mixture(
         log_weight - seen * (surprise**2 / total + np.log(total)) / 2,

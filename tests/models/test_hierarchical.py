@@ -289,7 +289,8 @@ def test_intervals_cover_the_truth():
 
 def test_the_default_fit_loads_no_jax():
     script = (
-        "import sys, numpy as np, proxyrank as pr; e = np.random.default_rng(0).normal(size=(9, 2))\n"
+        "import sys, numpy as np, proxyrank as pr\n"
+        "e = np.random.default_rng(0).normal(size=(9, 2))\n"
         "a = pr.Archive.from_arrays(e, variance=1 + 0 * e, metrics=['y', 'x'], north_star='y')\n"
         "pr.fit(a, draws=20, rounds=1, predictive=True); assert 'jax' not in sys.modules"
     )
