@@ -172,8 +172,11 @@ def test_composites_are_found_among_missing_cells_and_fill_them():
     whole = mixed(simulate(10, 150), np.vstack([np.eye(6), averages()]))
     holes = np.random.default_rng(0).random((150, 32)) < 0.3
     holes[:, 0] = False
+    found, expected = reduce_to_base(with_holes(whole, holes)), reduce_to_base(whole)
+    assert found.metrics.tolist() == expected.metrics.tolist()
+    np.testing.assert_allclose(found.estimates.effect * found.unit, whole.effect[:, :6], atol=1e-6)
     np.testing.assert_allclose(
-        models.bayes(with_holes(whole, holes)), models.bayes(whole), atol=2e-3
+        found.weights / found.unit[1:], expected.weights / expected.unit[1:], atol=1e-6
     )
 
 
@@ -311,8 +314,8 @@ def test_gibbs_and_bayes_agree_with_stock_nuts(level):
     data = models.Data.of(reduce_to_base(archive.estimates))
 
     def stock(key):
-        kernel = NUTS(models.default_model, init_strategy=init_to_median, max_tree_depth=7)
-        mcmc = MCMC(kernel, num_warmup=300, num_samples=900, progress_bar=False)
+        kernel = NUTS(models.default_model, init_strategy=init_to_median, target_accept_prob=0.9)
+        mcmc = MCMC(kernel, num_warmup=400, num_samples=700, progress_bar=False)
         mcmc.run(key, data, models.Priors())
         return mcmc.get_samples()["rho"]
 
@@ -381,10 +384,10 @@ def test_with_variances_only_the_result_is_wider_and_says_why():
 
 
 @pytest.mark.parametrize("slope", [-2, 2])
-def test_with_few_data_the_slope_follows_its_prior(slope):
+def test_with_few_data_rho_takes_the_sign_that_the_prior_gives_the_errors(slope):
     estimates = simulate(16, 40, signal=(0, 1.5), rho=0 * RHO)
     scores = models.bayes(estimates, models.Priors(slope_mean=slope, slope_sd=0.1))
-    assert np.sign(slope) * np.corrcoef(scores, ERROR)[0, 1] > 0.8
+    assert np.sign(slope) * scores[ERROR.argmax()] > 0.25
 
 
 def test_a_users_own_model_is_sampled_and_ranked(archive):

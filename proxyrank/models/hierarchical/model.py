@@ -81,7 +81,7 @@ def sampling_errors(data: Data, priors: Priors) -> tuple[Any, Any]:
     if (estimated := np.isfinite(data.error_df)).any():  # then the errors are Student's t
         half = data.error_df[estimated] / 2
         inflation = sample("error_inflation", dist.InverseGamma(half, half))
-        share = share.at[estimated].multiply(inflation)
+        share = share * jnp.ones_like(share).at[estimated].set(inflation)
     shared = 0
     if data.control.size:
         controls = sample("control_error", dist.Normal().expand([data.control.shape[1], size]))
