@@ -42,6 +42,8 @@ def upgraded(data: xr.Dataset) -> xr.Dataset:
     settings = json.loads(data.attrs["settings"])
     if "caps" in settings:  # made by `summarize`, which did not yet have these options
         settings |= {"log": [], "blank_as_zero": [], "strata": []}
+    if settings.get("covariance_source", "").startswith(("borrowed", "an assumed")):
+        settings["covariance_assumed"] = True
     names = np.array([cause.name for cause in causes], dtype=str)
     return data.assign(excluded_cause=("exclusion", names)).assign_attrs(
         settings=json.dumps(settings)

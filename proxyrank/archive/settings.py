@@ -45,6 +45,7 @@ class Settings(Mapping[str, Any]):
     """
 
     covariance_source: str | None = None
+    covariance_assumed: bool | None = None  # borrowed from elsewhere, in place of measured
     # The metrics' definitions. Names of columns are spelled as in the source.
     metrics: tuple[str, ...] | None = None  # north star first
     lower_is_better: tuple[str, ...] | None = None  # stored with their signs changed

@@ -7,8 +7,6 @@ from proxyrank.errors import InputError
 
 # Any two candidates have a rank correlation of ±1.
 MIN_CANDIDATES = 3
-# How `borrow_correlation` describes its covariances.
-BORROWED = ("borrowed", "an assumed")
 
 
 class CannotRun(InputError):
@@ -37,7 +35,8 @@ def need_covariances(archive: Archive) -> None:
 
 def need_measured_covariances(archive: Archive) -> None:
     need_covariances(archive)
-    if (source := archive.settings.get("covariance_source", "")).startswith(BORROWED):
+    if archive.settings.covariance_assumed:
+        source = archive.settings.covariance_source
         raise CannotRun(
             f"the sampling covariances come from {source}, which the archive cannot test, and the "
             "synthetic halves rest on that too. Add measured covariances."

@@ -42,7 +42,7 @@ def borrow_correlation(
     if isinstance(correlation, int | float):
         source = f"an assumed correlation of {correlation:g}"
         correlation = dict.fromkeys(archive.candidates, correlation)
-    settings = replace(archive.settings, covariance_source=source)
+    settings = replace(archive.settings, covariance_source=source, covariance_assumed=True)
 
     if isinstance(correlation, Mapping | pd.Series):
         given = dict(correlation) | {archive.north_star: 1}

@@ -1,4 +1,4 @@
-"""From a table of runs to components, floors and verdicts."""
+"""From a table of runs to components and their floors."""
 
 from typing import Literal
 

@@ -250,6 +250,12 @@ def test_the_verdict_is_that_of_the_posterior_given():
     assert found.attrs["lower_is_better"] == ["a"]
 
 
+def test_borrowed_covariances_are_not_checked_against_themselves():
+    borrowed = pr.borrow_correlation(summaries(make(), "variances"), 0.3)
+    with pytest.raises(diagnostics.CannotRun, match="an assumed correlation of 0"):
+        diagnostics.reproducibility(borrowed)
+
+
 def test_undefined_splits_are_counted():
     found = diagnostics.held_out(make(signal=0.2, size=200), splits=10)
     undefined = found["undefined"].sel(scheme="random", reading="held out")
