@@ -68,9 +68,10 @@ def command(
 
         save(levers(plan), plot)
     if output_format == "json":
-        by_lever = plan.drop_dims("more").to_dataframe().reset_index()
+        by_lever = tables.by_lever(plan).reset_index()
         rows = {"levers": by_lever.to_dict("records"), "rows": exact.to_dict("records")}
-        print_json({**plan.attrs, "summary": " ".join(findings), **rows})
+        facts = {"can_rank": plan["can_rank"].item(), **plan.attrs}
+        print_json({**facts, "summary": " ".join(findings), **rows})
     elif output_format == "csv":
         print_frame(exact, "csv")
         note(" ".join(findings))

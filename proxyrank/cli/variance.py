@@ -106,7 +106,7 @@ def _print_components(result: "xr.Dataset", output_format: str) -> None:
     from proxyrank.variance.floor import resolution
 
     table = result[FIELDS].to_dataframe()
-    table["verdict"] = list(map(resolution, table["estimate"], table["floor"]))
+    table["resolution"] = list(map(resolution, table["estimate"], table["floor"]))
     if output_format == "json":
         extras = {"counting_noise": float(result["counting_noise"]), "notes": result.attrs["notes"]}
         print_json(table.to_dict("index") | extras)
@@ -114,7 +114,7 @@ def _print_components(result: "xr.Dataset", output_format: str) -> None:
     if output_format == "table":
         bounded = ["at_most"] if (table["at_most"] > table["estimate"]).any() else []
         table = table[["estimate", *bounded, "floor"]].map(_variance)
-        table["verdict"] = ["resolved" if r else "unresolved" for r in result["resolved"].values]
+        table["resolution"] = ["resolved" if r else "unresolved" for r in result["resolved"].values]
     print_frame(table.reset_index(), output_format)
     if not result["resolved"].all():
         note("Unresolved means not above what this grid gives by chance. It does not mean absent.")

@@ -32,7 +32,7 @@ def compare_weights(
         The `weight` of each `metric` as measured, by `weighting`. For each of those: its `quality`
         under the posterior in a test of this size, with a 90% interval, `lower` and `upper`; and a
         `remark`, which is the reason if the weights are undefined.
-        Unless `attrs["can_rank"]`, none is established.
+        Unless `can_rank`, none is established.
     """
     if archive.level != "full":
         raise CannotRun(
@@ -57,7 +57,8 @@ def compare_weights(
         "remark": ("weighting", [remark for _, remark in found.values()]),
     }
     coords = {"weighting": list(found), "metric": pool.metrics}
-    return xr.Dataset(columns, coords, {"can_rank": pool.draws.verdict["can_rank"]})
+    can_rank = {"can_rank": pool.draws.verdict["can_rank"]}  # 0.1.0 had it as an attribute
+    return xr.Dataset(columns, coords, can_rank).assign(can_rank)
 
 
 def _moment_weights(readings: Readings) -> dict[str, tuple[Array, str]]:

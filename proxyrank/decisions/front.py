@@ -48,7 +48,7 @@ def rank_composites(
         By `candidate`: its number of `parts`; its `bayes` `score` and `rank`; its `sensitivity`,
         the share of experiments in which it is significant; its `directionality`; whether it is on
         the Pareto `front` of those two; and its `stability`, the share of resamples in which it
-        is. If the archive cannot rank (`attrs["can_rank"]`), there is no rank and no front.
+        is. If the archive cannot rank (`can_rank`), there is no rank and no front.
     """
     if directionality not in ("bayes", "ols_r"):
         raise InputError(f"there is no directionality {directionality!r}. Choose bayes or ols_r.")
@@ -91,12 +91,12 @@ def rank_composites(
         {name: ("candidate", values) for name, values in columns.items()},
         {"candidate": subsets.index.tolist()},
         {
-            "can_rank": ruling["can_rank"],
+            "can_rank": ruling["can_rank"],  # where 0.1.0 had it
             "reason": ruling["reason"],
             "axis": directionality,
             "lower_is_better": list(archive.settings.lower_is_better or ()),
         },
-    )
+    ).assign(can_rank=ruling["can_rank"])
 
 
 def pareto_front(first: Array, second: Array) -> Array:

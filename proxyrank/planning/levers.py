@@ -61,7 +61,8 @@ def plan(
         By `lever`: the experiments `needed` to reach the target and
         `needed_if_linked`, inf if no plausible number does; and `lever_p_can_rank` and
         `lever_loss`, when each is applied to as many experiments again as the archive has, with
-        `larger` times as many for `more`. `attrs` has `best_lever`, `p_no_link` and `can_rank`.
+        `larger` times as many for `more`. `can_rank` is as in `rank`. `attrs` has `best_lever`
+        and `p_no_link`.
     """
     count = len(archive.experiments)
     most = _rounded(max(MOST_EXPERIMENTS, MOST_MULTIPLE * count))
@@ -106,12 +107,11 @@ def plan(
     variables |= {name: ("lever", [row[at] for row in levers]) for at, name in enumerate(names)}
     found = xr.Dataset(variables, {"more": sizes, "lever": list(LEVERS)})
     gain = -found["lever_loss"] if draws.verdict["can_rank"] else found["lever_p_can_rank"]
-    return found.assign_attrs(
+    return found.assign(can_rank=draws.verdict["can_rank"]).assign_attrs(
         north_star=archive.north_star,
         lower_is_better=list(archive.settings.lower_is_better or ()),
         experiments=count,
         candidates=int(covered.sum()),
-        can_rank=draws.verdict["can_rank"],
         loss_now=loss("more", 0),
         p_no_link=null,
         best_lever=gain.idxmax().item(),

@@ -7,8 +7,9 @@ import numpy as np
 import xarray as xr
 
 from proxyrank import models
-from proxyrank.archive import Archive, Array
+from proxyrank.archive import MIN_EXPERIMENTS, Archive, Array
 from proxyrank.errors import InputError
+from proxyrank.estimators import Undefined
 from proxyrank.io import groups as grouping
 from proxyrank.io.groups import Group
 from proxyrank.io.naming import match_name
@@ -32,6 +33,7 @@ class Partition(NamedTuple):
 
 def partition(archive: Archive, by: str) -> Partition:
     """The experiments by the values of an attribute, or by `period`."""
+    archive.check_rankable()
     name = match_name(by, map(str, archive.data.coords)) or by
     if name == "date" or (name == PERIOD and name not in archive.data.coords):
         archive.attribute("date")
@@ -46,7 +48,8 @@ def partition(archive: Archive, by: str) -> Partition:
             )
         found = [Group(name, value) for value in values]
     groups, code = [], np.full(len(archive.experiments), -1)
-    informative = np.isfinite(archive.estimates.pairs().x).any(0)
+    paired = np.isfinite(archive.estimates.pairs().x)
+    informative = paired[paired.sum(1) >= MIN_EXPERIMENTS].any(0)
     for group in found:
         if (informative & (members := group.covers(archive) & (code < 0))).any():
             code[members] = len(groups)
@@ -61,7 +64,6 @@ def partition(archive: Archive, by: str) -> Partition:
 
 def rank_by(archive: Archive, parts: Partition, top: int = 5, **fitting: Any) -> xr.Dataset:
     """Fit the group model. `rank` describes the result."""
-    archive.check_rankable()
     if fitting.pop("model", "auto") != "auto":
         raise InputError("ranking by group has a model of its own. Leave out `model`, or `by`.")
     draws = models.fit_groups(archive.estimates, parts.code, **fitting)
@@ -75,13 +77,14 @@ def rank_by(archive: Archive, parts: Partition, top: int = 5, **fitting: Any) ->
 
     found = xr.concat([rank_draws(labelled.isel(group=g), top) for g in range(count)], "group")
     others, p_differs = _against_the_others(rho)
+    why = np.where(experiments > 0, Undefined.TOO_FEW.value, UNMEASURED)
     verdicts = draws.verdicts[:count]
     found = found.assign(
         others=(cell, others),
         p_differs=(cell, p_differs),
         differs=(cell, p_differs >= CERTAINTY),
         experiments=(cell, experiments),
-        reason=xr.where(found["score"].isnull(), UNMEASURED, ""),
+        reason=(cell, np.where(np.isnan(rho[0]), why, "")),
         can_rank=("group", [verdict["can_rank"] for verdict in verdicts]),
         verdict=("group", [verdict["reason"] for verdict in verdicts]),
     )

@@ -110,7 +110,7 @@ def front(composites: xr.Dataset) -> pd.DataFrame:
 
 
 def front_findings(composites: xr.Dataset) -> list[str]:
-    if not composites.attrs["can_rank"]:
+    if not composites["can_rank"]:
         return [f"The composites cannot be ranked. {composites.attrs['reason']}"]
     best = composites.isel(candidate=composites["score"].argmax("candidate"))
     return [

@@ -37,7 +37,7 @@ def readable_table(ranking: xr.Dataset) -> pd.DataFrame:
     table["text"] = [
         f"{row.posterior:+z.2f} ({row.lower:+z.2f} to {row.upper:+z.2f}){'*' * row.differs}"
         if not row.reason
-        else "not measured"
+        else "undefined"
         for row in table.itertuples()
     ]
     wide = table.pivot(index="candidate", columns=by, values="text")

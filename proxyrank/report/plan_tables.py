@@ -19,9 +19,9 @@ def lever_names(plan: xr.Dataset) -> dict[str, str]:
 def findings(plan: xr.Dataset) -> list[str]:
     """How many more experiments it takes, and which lever helps most."""
     facts = plan.attrs
-    if facts["can_rank"] and facts["candidates"] == 1:
+    if plan["can_rank"] and facts["candidates"] == 1:
         return ["This archive already shows a link, and there is no other candidate to compare."]
-    if facts["can_rank"]:
+    if plan["can_rank"]:
         return [
             "This archive can already rank. Taking its leader is expected to lose "
             f"{facts['loss_now']:.3f} in true-effect correlation against the best candidate.",
@@ -45,6 +45,11 @@ def forecasts(plan: xr.Dataset) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True)
 
 
+def by_lever(plan: xr.Dataset) -> pd.DataFrame:
+    """What it takes to reach the target by each lever."""
+    return plan.drop_dims("more").drop_vars("can_rank").to_dataframe()
+
+
 def side_by_side(plan: xr.Dataset) -> pd.DataFrame:
     """The chance of a ranking under each lever, with the expected loss in brackets."""
     columns = {"more experiments": [f"{size:,}" for size in plan["more"].values]}
@@ -55,7 +60,7 @@ def side_by_side(plan: xr.Dataset) -> pd.DataFrame:
 
 
 def _needed(plan: xr.Dataset) -> list[str]:
-    facts, table = plan.attrs, plan.drop_dims("more").to_pandas()
+    facts, table = plan.attrs, by_lever(plan)
     goal = f"the chance of a ranking to {facts['target']:.0%}"
     usual, linked = table.loc["more", ["needed", "needed_if_linked"]]
     if np.isfinite(usual):
@@ -78,14 +83,14 @@ def _needed(plan: xr.Dataset) -> list[str]:
 
 
 def _comparison(plan: xr.Dataset) -> str:
-    facts, table = plan.attrs, plan.drop_dims("more").to_pandas()
+    facts, table = plan.attrs, by_lever(plan)
     names, count = lever_names(plan), facts["experiments"]
     actions = {
         "more": _more(table.loc["more", "lever_more"]),
         "larger": f"{count:,} more with {names['larger']}",
         "quieter": f"{count:,} more with the {names['quieter']} (by CUPED or a cap)",
     }
-    if facts["can_rank"]:
+    if plan["can_rank"]:
         what, figures = "the expected loss", table["lever_loss"].map("{:.3f}".format)
     else:
         what, figures = "the chance of a ranking", table["lever_p_can_rank"].map(percent)

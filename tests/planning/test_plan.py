@@ -68,7 +68,7 @@ def test_bayes_factor_agrees_with_the_exact_likelihood_in_a_large_archive():
 
 
 def test_every_lever_helps_and_the_needed_number_reaches_the_target(small, plan):
-    assert not plan.attrs["can_rank"]
+    assert not plan["can_rank"]
     assert plan["p_can_rank"].sel(more=0) == 0
     assert (plan["p_can_rank"].diff("more") > 0).all()
     assert plan["expected_loss"][-1] < plan["expected_loss"][0] / 2

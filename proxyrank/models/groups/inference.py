@@ -23,7 +23,7 @@ from proxyrank.progress import progress_bar
 
 SAMPLER = Sampler(warmup=30, draws=250, rounds=2)
 # Every group's every ρ must meet these. The Monte Carlo error of the worst is then a tenth of its
-# posterior standard deviation. `fit` asks for more, but has a fraction as many ρ to be unlucky in.
+# posterior standard deviation. The stricter limits of `fit` would take far longer.
 MAX_RHAT, MIN_ESS = 1.05, 100
 
 

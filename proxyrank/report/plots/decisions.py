@@ -40,7 +40,7 @@ def pareto_front(composites: xr.Dataset) -> Figure:
     axes.set(
         xlabel="sensitivity: share of experiments with a significant effect",
         ylabel=f"directionality: {DIRECTIONALITY[composites.attrs['axis']]}",
-        title="" if composites.attrs["can_rank"] else "This archive cannot rank its candidates",
+        title="" if composites["can_rank"] else "This archive cannot rank its candidates",
     )
     picture.legend(loc="outside upper center", ncols=3)
     return picture
