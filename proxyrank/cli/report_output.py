@@ -45,7 +45,7 @@ def document(case: "Case") -> dict[str, Any]:
         for each in case.backtests
     ]
     return {
-        "action": found.action.name.lower(),
+        "action": found.action,
         "answer": " ".join(found.sentences),
         "counts": Counts.of(case.archive)._asdict(),
         "alerts": case.diagnosis.attrs["alerts"],

@@ -1,7 +1,7 @@
 """The block "What to do", in words that need no statistics."""
 
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import StrEnum, auto
 
 import numpy as np
 import xarray as xr
@@ -20,12 +20,12 @@ LONGEST_NAME, LONGEST_LIST = 30, 100
 
 
 class Action(StrEnum):
-    USE = "use the rule"
-    DOUBT = "did badly in its backtest"
-    UNTESTED = "could not be backtested"
-    STOP = "broken"
-    NO_THRESHOLD = "no threshold"
-    CANNOT_TELL = "cannot tell"
+    USE = auto()
+    DOUBT = auto()  # the rule did badly in a backtest
+    UNTESTED = auto()  # no backtest could run
+    STOP = auto()  # later tests contradict it
+    NO_THRESHOLD = auto()
+    CANNOT_TELL = auto()
 
 
 @dataclass(frozen=True)

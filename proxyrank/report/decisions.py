@@ -17,7 +17,7 @@ from proxyrank.report.plots import decisions as plots
 from proxyrank.report.plots import monitoring
 
 MOST_COMPOSITES = 10_000
-# Composites times experiments that take about a second to score.
+# The most composites times experiments: a long archive is given composites of fewer metrics.
 MOST_CELLS = 3_000_000
 
 
@@ -31,11 +31,14 @@ def section(case: Case) -> Iterator[Block]:
         yield from [proxy.caveat] if case.ranking["can_rank"] else []  # or Estimates says why
         return
     yield Alert(proxy_summary.failures(proxy))
-    others = [Folded("Other weights", _tried(_weights(case, proxy)))]
-    others += [Folded("Equal-weight composites", _tried(_front(case)))]
+    # Worked out first, while an executor may still be busy with the backtests.
+    parts = [
+        Folded("The threshold, and what each metric adds", list(_parts(proxy))),
+        Folded("Other weights", _tried(_weights(case, proxy))),
+        Folded("Equal-weight composites", _tried(_front(case))),
+    ]
     yield from _backtests(case)
-    yield Folded("The threshold, and what each metric adds", list(_parts(proxy)))
-    yield from others
+    yield from parts
 
 
 def _tried(blocks: Iterator[Block]) -> list[Block]:
