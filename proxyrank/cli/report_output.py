@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Any
 
-from proxyrank.cli import ranking_output
 from proxyrank.cli.printing import print_paragraph
 
 if TYPE_CHECKING:
@@ -11,12 +10,13 @@ if TYPE_CHECKING:
 
 def print_answer(case: "Case") -> None:
     from proxyrank.report.answer import answer
+    from proxyrank.report.shortlist import standing
 
     found = answer(case)
     print_paragraph([found.headline])
     for title, text in found.points.items():
         print_paragraph([f"{title}: {text}"], bullet="- ")
-    print_paragraph(ranking_output.conclusion(case.ranking))
+    print_paragraph(standing(case))
 
 
 def document(case: "Case") -> dict[str, Any]:

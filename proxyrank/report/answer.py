@@ -227,15 +227,14 @@ def _next_step(case: Case, action: Action) -> list[str]:
         return ["Add the later tests to the archive, and run `proxyrank choose` again."]
     if action is Action.NO_THRESHOLD:
         return ["Check the cost, or wait for the north star before a launch."]
+    watch = "Run `proxyrank check` as the north star of new tests comes in."
+    if case.practice.proxy is None:
+        watch = f"Save it with `proxyrank choose`. {watch}"
     if action is Action.UNTESTED:
-        return [
-            "Try the rule below beside today's way of deciding, and run `proxyrank check` as the "
-            "north star of new tests comes in."
-        ]
+        return ["Try the rule below beside today's way of deciding.", watch]
     if action is Action.DOUBT:
         return [decision_tables.after_a_bad_backtest(case.backtests)]
-    first = "Keep the rule" if case.practice.proxy else "Copy the rule below"
-    steps = [f"{first}, and run `proxyrank check` as the north star of new tests comes in."]
+    steps = ["Keep the rule." if case.practice.proxy else "Copy the rule below.", watch]
     if not wording.is_settled(case.ranking):
         steps.append("More tests, below, says what would settle the order.")
     return steps
