@@ -66,6 +66,6 @@ class Priors:
             "north_star_weight_ratio": (0.5, 3),
             # In standard errors of the archive's average experiment.
             "typical_sd": (0.5, 1.5),
-            "residual_sd": (0.05, 3),
+            "north_star_scale": (0.3, 1.5),
         }[site]
         return LogNormal(math.log(median), log_sd)

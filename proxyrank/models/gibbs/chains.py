@@ -179,7 +179,9 @@ class Chains:
         # Where the candidates explain most of the north star, the two rise and fall together.
         sd = sd * (weight / self.north_star_weight) ** 0.4
         centre, spread = slope_prior(self.expected, weight, self.priors)
-        density = log_prior(prior("residual_sd"), sd)
+        density = log_prior(
+            prior("north_star_scale"), sd * (1 + self.slope.shape[1] / weight) ** 0.5
+        )
         density += log_prior(prior("north_star_weight_ratio"), weight / self.weight)
         errors, upward = self.errors, self.errors.direction(0)
         at, coefficients, change = self._regress(

@@ -22,7 +22,8 @@ def prior_scale_matrices(data: Data, priors: Priors, count: int, seed: int) -> A
     weight, sd = positive("weight"), positive("typical_sd", candidates)
     matrix = weight[:, None, None] * expected[:, 1:, 1:] * outer(sd)
     sigma_x = inverse_wishart(rng, candidates - 1 + weight, matrix, matrix, matrix, keep=0)
-    residual_sd = positive("residual_sd")
-    centre, spread = slope_prior(expected, weight * positive("north_star_weight_ratio"), priors)
+    own_weight = weight * positive("north_star_weight_ratio")
+    residual_sd = positive("north_star_scale") / (1 + candidates / own_weight) ** 0.5
+    centre, spread = slope_prior(expected, own_weight, priors)
     slope = centre + np.matvec(np.linalg.cholesky(spread), rng.standard_normal(centre.shape))
     return joined(sigma_x, slope * residual_sd[:, None] / sd, residual_sd**2)

@@ -32,7 +32,7 @@ from proxyrank.progress import progress_bar
 
 # A sweep's time grows as the cube of the base metrics. Past the first of these numbers they are
 # fitted in groups of the second, so that it grows only as their number.
-MOST_TOGETHER, GROUP = 40, 12
+MOST_TOGETHER, GROUP = 40, 24
 
 # Base metrics times experiments: at this size a fit takes about ten minutes on one core.
 MOST_CELLS = 2_000_000
@@ -106,7 +106,7 @@ def infer(estimates: Estimates, runner: Runner, *, progress: bool = False) -> In
 
     # Only links that chance cannot explain are kept, so that the choice barely flatters them.
     clarity = np.array([clearest_link(rho[..., [j]]) for j in own])
-    count = np.clip((clarity >= needed_link(len(groups))).sum(), 1, 2 * GROUP)
+    count = np.clip((clarity >= needed_link(len(groups))).sum(), 1, GROUP)
     clearest = np.sort(own[np.argsort(-clarity)[:count]])
     verdict = verdict_of(rho[..., own], len(groups))
     return Inference(rho, verdict, lambda: _joint(among(estimates, clearest), runner), len(groups))

@@ -43,8 +43,9 @@ def population(data: Data, priors: Priors) -> tuple[Any, Any, Any]:
     sigma_x = sample("sigma_x", dist.InverseWishart(candidates - 1 + weight, prior_matrix))
 
     # The north star's true effect: a regression on theirs, free to disagree with its errors.
-    residual_sd = positive("residual_sd")
-    centre, spread = slope_prior(expected, weight * positive("north_star_weight_ratio"), priors)
+    own_weight = weight * positive("north_star_weight_ratio")
+    residual_sd = positive("north_star_scale") / (1 + candidates / own_weight) ** 0.5
+    centre, spread = slope_prior(expected, own_weight, priors)
     unit = residual_sd / sd
     slope = sample("slope", dist.MultivariateNormal(centre * unit, spread * outer(unit)))
     sigma = deterministic("scale_matrix", joined(sigma_x, slope, residual_sd**2))
