@@ -74,7 +74,7 @@ def diagnose(
     else:
         models.check_fitted_to(posterior, archive)
         priors, verdict = models.priors_of(posterior), models.settings_of(posterior)["verdict"]
-        scores = posterior["posterior"]["rho"].values.mean((0, 1))
+        scores = posterior["posterior"].to_dataset()["rho"].values.mean((0, 1))
     draws = {"resamples": resamples, "seed": seed}
     checks: dict[str, Callable[[], xr.Dataset]] = {
         "size": lambda: concentration.size(archive),

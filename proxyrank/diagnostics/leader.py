@@ -6,6 +6,7 @@ fitted to the leader and a few other metrics, which help to tell which metric ha
 
 import warnings
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -66,7 +67,7 @@ def _only(archive: Archive, candidates: Array) -> Archive:
     """Some candidates as plain metrics, with all that is known of their sampling covariances."""
     given, columns = archive.estimates, np.r_[0, 1 + candidates]
     plain = given.expanded
-    errors = {"variance": plain.variance[:, columns]}
+    errors: dict[str, Any] = {"variance": plain.variance[:, columns]}
     if given.covariance is not None:
         own = np.eye(given.effect.shape[1])
         weights = (own if given.weights is None else np.vstack([own, given.weights]))[columns]

@@ -47,7 +47,8 @@ def partition(archive: Archive, by: str) -> Partition:
                 "compared. Rank by an attribute with fewer, or merge some of them."
             )
         found = [Group(name, value) for value in values]
-    groups, code = [], np.full(len(archive.experiments), -1)
+    groups: list[Group] = []
+    code = np.full(len(archive.experiments), -1)
     paired = np.isfinite(archive.estimates.pairs().x)
     informative = paired[paired.sum(1) >= MIN_EXPERIMENTS].any(0)
     for group in found:

@@ -203,7 +203,7 @@ class GroupChains(Chains):
     def _reading(self, row: Array, column: Array) -> tuple[Reading, Array, Array]:
         """Also the weights on an experiment's readings that give x - E x, and E u."""
         code, deviation = self.groups.code, self._deviation()
-        chain, experiment = np.indices(self.scale.shape, sparse=True)
+        chain, experiment = np.arange(len(row))[:, None], np.arange(len(code))
         cross = np.matvec(self.loading, self.scale_matrix[chain, column])
         cross = self.scale[..., None] * cross[:, code]
         row, column = row[:, code], column[:, code]
