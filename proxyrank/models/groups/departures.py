@@ -71,6 +71,6 @@ def group_covariance(shared: Any, loading: Any, unshared_sd: Any) -> Any:
 
 def population_by_group(population: Any, sigma: Any, loading: Any, unshared_sd: Any) -> Any:
     """Each group's covariance of true effects, from that of the shared ones over the population."""
-    xp = sigma.__array_namespace__()
+    xp = population.__array_namespace__()
     mean_scale = xp.linalg.trace(xp.linalg.solve(sigma, population)) / sigma.shape[-1]
     return group_covariance(population, loading, unshared_sd * mean_scale[..., None, None] ** 0.5)
