@@ -17,6 +17,7 @@ from proxyrank.report.decision_tables import ENDS, number
 
 # In characters. Beyond these, a sentence reads better without the names.
 LONGEST_NAME, LONGEST_LIST = 30, 100
+MOST_NAMED = 4
 
 
 class Action(StrEnum):
@@ -97,7 +98,10 @@ def _rule(proxy: Proxy, verb: str) -> list[str]:
     launch = f"is above {threshold:.4g}{guarded}."
     if len(formula) == 1:
         return [f"{verb} when {formula.iloc[0]:.4g} times a test's effect on it {launch}"]
-    named = listing(formula.index, 4)
+    names = list(formula.index)
+    if len(names) > MOST_NAMED:  # those that add most
+        names = [step.metric for step in proxy.steps if step.metric in names] + names
+    named = listing(dict.fromkeys(names), MOST_NAMED)
     if len(named) > LONGEST_LIST:
         named = "the metrics that are listed below"
     return [f"{verb} when the composite, a weighted sum of a test's effects on {named}, {launch}"]
@@ -233,7 +237,8 @@ def _next_step(case: Case, action: Action) -> list[str]:
     if action is Action.UNTESTED:
         return ["Try the rule below beside today's way of deciding.", watch]
     if action is Action.DOUBT:
-        return [decision_tables.after_a_bad_backtest(case.backtests)]
+        advice = decision_tables.after_a_bad_backtest(case.backtests)
+        return [advice, "Try it on new tests before you adopt it.", watch]
     steps = ["Keep the rule." if case.practice.proxy else "Copy the rule below.", watch]
     if not wording.is_settled(case.ranking):
         steps.append("More tests, below, says what would settle the order.")

@@ -86,7 +86,7 @@ class Case:
 
     @property
     def compares_models(self) -> bool:
-        densities = self.posterior.children.get("log_likelihood", {})
+        densities: Any = self.posterior.children.get("log_likelihood", {})
         return "north_star" in densities and len(self.leaders) > 1
 
     @property

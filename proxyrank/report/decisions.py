@@ -75,7 +75,7 @@ def _backtests(case: Case) -> Iterator[Block]:
             f"{title}: what each ship rule would have earned, with 90% intervals.",
             plots.returns(backtest),
         )
-        figures = [
+        figures: list[Block] = [
             Bullets(tables.backtest_findings(backtest)),
             Table("The backtest in figures", tables.returns(backtest), folded=False),
         ]

@@ -1,6 +1,8 @@
 """The report's sections on the model: whether it fits, and whether its sampler converged."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+
+from matplotlib.figure import Figure
 
 from proxyrank import models
 from proxyrank.errors import InputError
@@ -51,7 +53,7 @@ def convergence(case: Case) -> Iterator[Block]:
         )
         problems = models.settings_of(case.joint)["convergence"]["problems"]
         yield Alert([f"In that fit: {problem}" for problem in problems])
-    plots = {
+    plots: dict[str, Callable[..., Figure]] = {
         "Each chain's draws in order. The chains should overlap, without drift.": checks.trace,
         "Each chain's ranks among all, which should keep within the band.": checks.chain_ranks,
         "Effective sample size in the bulk and the tails. Both should grow steadily, past the "

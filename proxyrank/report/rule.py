@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator
 
 from proxyrank.archive import Settings
-from proxyrank.decisions import proxy_summary, to_sql
+from proxyrank.decisions import Proxy, proxy_summary, to_sql
 from proxyrank.errors import InputError
 from proxyrank.report import decision_tables
 from proxyrank.report.answer import Action, action_for
@@ -15,9 +15,8 @@ from proxyrank.report.case import Case
 def section(case: Case) -> Iterator[Block]:
     if not (proxy := case.rule):
         return
-    inputs = [f"effect on {name}: {_input(proxy.settings, name)}" for name in _inputs(case)]
     remarks = [*proxy_summary.rule_terms(proxy), *_design(proxy.settings), *_caveats(case)]
-    lines = [*proxy_summary.rule_lines(proxy), "", *inputs, "", " ".join(remarks)]
+    lines = [*proxy_summary.rule_lines(proxy), "", *_inputs(proxy), "", " ".join(remarks)]
     try:
         query = to_sql(proxy)
     except InputError as error:
@@ -32,9 +31,12 @@ def section(case: Case) -> Iterator[Block]:
     yield Code("\n".join(lines), f"{comment}\n{query}")
 
 
-def _inputs(case: Case) -> list[str]:
-    assert case.rule
-    return list(dict.fromkeys([*case.rule.formula.index, *case.rule.guardrails]))
+def _inputs(proxy: Proxy) -> list[str]:
+    names = [*proxy.formula.index, *proxy.guardrails]
+    made = {name: _input(proxy.settings, name) for name in names}
+    if len(shared := set(made.values())) == 1:
+        return [f"effect on each metric: {shared.pop()}"]
+    return [f"effect on {name}: {text}" for name, text in made.items()]
 
 
 def _input(settings: Settings, metric: str) -> str:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from proxyrank.report import tables, wording
+from proxyrank.report.answer import Action, action_for
 from proxyrank.report.case import Case
 
 
@@ -24,7 +25,8 @@ class Row(NamedTuple):
 def standing(case: Case) -> list[str]:
     """Which candidate leads, which others could be the best, and why the rule is not the leader."""
     sentences = [wording.headline(case.ranking), *wording.contenders(case.ranking)]
-    if case.rule and _on_one_scale(case) and case.ranking["can_rank"]:
+    recommended = action_for(case) in (Action.USE, Action.UNTESTED)
+    if recommended and _on_one_scale(case) and case.ranking["can_rank"]:
         leader = case.beside["quality"].sel(end="mean", candidate=case.leaders[0])
         if case.beside["proxy_quality"].sel(end="mean").round(2) > leader.round(2):
             sentences.append(

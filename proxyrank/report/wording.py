@@ -28,7 +28,9 @@ def percent(probability: float) -> str:
     """Never 0% or 100%, which finitely many draws cannot show."""
     if np.isnan(probability):
         return ""
-    return "<1%" if probability < 0.005 else ">99%" if probability > 0.995 else f"{probability:.0%}"
+    return (
+        "<1%" if probability <= 0.005 else ">99%" if probability >= 0.995 else f"{probability:.0%}"
+    )
 
 
 def counted(count: int, one: str, several: str = "") -> str:

@@ -134,6 +134,11 @@ def test_workers_give_the_same_results_and_obstacles(draw):
         assert helped.backtest_obstacles == alone.backtest_obstacles != []
 
 
+def test_no_chance_is_shown_as_nothing_or_as_certain():
+    shown = {wording.percent(count / 2000) for count in range(2001)}
+    assert shown == {"<1%", *(f"{whole}%" for whole in range(1, 100)), ">99%"}
+
+
 def test_every_contender_that_is_counted_is_named(case):
     ranking = case.ranking.assign(p_best=("candidate", [0.5, 0.05, 0.45]))
     (sentence,) = wording.contenders(ranking)

@@ -100,7 +100,7 @@ def model_comparison(comparison: pd.DataFrame) -> Figure:
 
 
 def _chains(posterior: xr.DataTree) -> list[str]:
-    return [f"chain {chain}" for chain in posterior["posterior"]["chain"].values]
+    return [f"chain {chain}" for chain in posterior["posterior"].to_dataset()["chain"].values]
 
 
 @styled
