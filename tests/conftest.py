@@ -1,3 +1,4 @@
+import subprocess
 import sys
 import warnings
 from pathlib import Path
@@ -174,3 +175,21 @@ def no_compilation_cache():
     """The commands would turn it on for the whole process, in the user's own cache folder."""
     with mock.patch("proxyrank.models.keep_compiled_models"):
         yield
+
+
+@pytest.fixture(scope="session")
+def run_limited():
+    """A function that runs a command in a process with these resource limits."""
+
+    def run(*words, **limits):
+        # The child sets its own limits: Python code between fork and exec can deadlock under JAX.
+        lines = [f"resource.setrlimit(resource.RLIMIT_{k}, ({v}, {v}))" for k, v in limits.items()]
+        script = [
+            "import resource, runpy",
+            *lines,
+            "runpy.run_module('proxyrank', run_name='__main__')",
+        ]
+        command = [sys.executable, "-c", "; ".join(script), *words]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    return run

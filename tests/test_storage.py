@@ -1,8 +1,5 @@
 """Saving on a full disk, and opening what has been damaged."""
 
-import resource
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -19,25 +16,20 @@ def archive():
     return pr.read_archive(CASES / "effects.csv")
 
 
-def run(*words, **options):
-    command = [sys.executable, "-m", "proxyrank", *words]
-    return subprocess.run(command, capture_output=True, text=True, **options)
-
-
-def test_a_save_that_runs_out_of_room_keeps_the_earlier_file(archive, tmp_path):
+def test_a_save_that_runs_out_of_room_keeps_the_earlier_file(archive, tmp_path, run_limited):
     archive.save(path := tmp_path / "a.nc")
     before = path.read_bytes()
-    result = run(
+    result = run_limited(
         *("summarize", CASES / "stray_arm.csv", "--north-star", "profit", "--out", path),
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)),
+        FSIZE=4096,
     )
     assert result.returncode == 2
     assert "Free some space" in result.stderr and str(path) in result.stderr
     assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)
 
 
-def test_a_damaged_file_gets_one_line():
-    result = run("rank", CASES / "damaged.nc")
+def test_a_damaged_file_gets_one_line(run_limited):
+    result = run_limited("rank", CASES / "damaged.nc")
     assert result.returncode == 2
     assert result.stderr.count("\n") == 1 and "is damaged" in result.stderr
 

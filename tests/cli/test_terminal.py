@@ -51,10 +51,10 @@ def test_escapes_in_names_never_reach_the_terminal(output_format, tmp_path):
     pr.Archive.from_arrays(effect, variance=0 * effect + 0.1, **names).save(tmp_path / "a.nc")
     words = ["sweep", str(tmp_path / "a.nc"), "--format", output_format]
     result = CliRunner().invoke(main, words, color=True)
-    assert "u001b]0;title" in result.stdout
+    assert "a1m" in result.stdout  # a name loses its escapes when it is read
     assert not set(result.output) & set("\x1b\x07\x9b\u202e")
     if output_format == "json":
-        assert json.loads(result.stdout)[0]["candidate"] == name
+        assert json.loads(result.stdout)[0]["candidate"] == "a1m"
 
 
 def test_notes_and_paragraphs_spell_out_escapes(capsys):

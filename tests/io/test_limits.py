@@ -1,9 +1,5 @@
 """Input past a limit is refused within seconds, in a process that has little memory."""
 
-import resource
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,24 +26,11 @@ def many_groups(path):
     return "summarize", "groups of experiment, arm, stratum and fold, the limit at 900 metrics"
 
 
-def limited():
-    resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
-    resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
-
-
 @pytest.mark.parametrize("write", [many_metrics, many_columns, many_groups])
-def test_refused_cheaply(tmp_path, write):
+def test_refused_cheaply(tmp_path, write, run_limited):
     command, message = write(tmp_path / "input.csv")
-    words = [
-        sys.executable,
-        "-m",
-        "proxyrank",
-        command,
-        tmp_path / "input.csv",
-        "--north-star",
-        "0",
-    ]
+    words = [command, tmp_path / "input.csv", "--north-star", "0"]
     words += ["--control", "0", "--out", tmp_path / "a.nc"] * (command == "summarize")
-    result = subprocess.run(words, capture_output=True, text=True, preexec_fn=limited)
+    result = run_limited(*words, DATA=2**30, CPU=10)
     assert result.returncode == 2
     assert message in result.stderr

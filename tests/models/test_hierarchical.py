@@ -331,10 +331,10 @@ def test_prior_draws_are_those_of_the_numpyro_model():
     archive = labelled(mixed(simulate(3, 24), np.eye(6)[[0, 1, 5]]))
     data = models.Data.of(reduce_to_base(archive.estimates))
     with jax.enable_x64(True):
-        draw = Predictive(models.default_model, num_samples=3000, return_sites=["scale_matrix"])
+        draw = Predictive(models.default_model, num_samples=20_000, return_sites=["scale_matrix"])
         sigma = jax.jit(lambda key: draw(key, data, models.Priors()))(jax.random.key(0))
     theirs = models.correlations(np.asarray(sigma["scale_matrix"]), data.weights)
-    ours = prior_scale_matrices(data, models.Priors(), 3000, 0)
+    ours = prior_scale_matrices(data, models.Priors(), 20_000, 0)
     assert stats.ks_2samp(models.correlations(ours, data.weights), theirs).pvalue.min() > 0.001
 
 

@@ -45,11 +45,11 @@ def inverse_wishart(
 ) -> Array:
     """By Bartlett's decomposition, with its normals overrelaxed from those of the present draw."""
     size, root = matrix.shape[-1], np.linalg.cholesky(present_matrix)
-    bartlett: Array = np.linalg.cholesky(root.mT @ np.linalg.solve(present, root))
+    bartlett = np.linalg.cholesky(root.mT @ np.linalg.solve(present, root))
     bartlett = relaxed(bartlett, rng.standard_normal(matrix.shape), keep) * np.tri(size, k=-1)
     np.einsum("cii->ci", bartlett)[:] = np.sqrt(rng.chisquare(df[:, None] - np.arange(size)))
-    root = np.linalg.solve(bartlett, np.linalg.cholesky(matrix).mT)
-    return root.mT @ root
+    drawn = np.linalg.solve(bartlett, np.linalg.cholesky(matrix).mT)
+    return drawn.mT @ drawn
 
 
 def proposals(rng: Generator, values: list[Array], steps: list[float]) -> Array:

@@ -49,5 +49,5 @@ def group_model(data: Data, priors: Priors, groups: Groups) -> None:
     frequency = sample("frequency", dist.Exponential().expand(scale.shape))
     frequency /= frequency.sum()
     covariance = population_covariance(shared, mean, sigma, scale, frequency)
-    covariance = population_by_group(covariance, sigma, loading, unshared_sd)
+    covariance = population_by_group(jnp.asarray(covariance), sigma, loading, unshared_sd)
     deterministic("rho", correlations(covariance, data.weights))

@@ -30,9 +30,13 @@ from proxyrank.models.ranking_rule import (
 )
 from proxyrank.progress import progress_bar
 
-# A sweep's time grows as the cube of the base metrics. Past the first of these numbers they are
-# fitted in groups of the second, so that it grows only as their number.
-MOST_TOGETHER, GROUP = 40, 24
+# A sweep's time grows as the cube of the base metrics. Past this many they are fitted in groups, so
+# that it grows only as their number.
+MOST_TOGETHER = 40
+
+# Larger groups share more: on 69 simulated metrics, groups of 24 misordered a tenth fewer pairs
+# than groups of 12. Where Ω_k has to be learned, they mix too slowly for that to pay.
+GROUP, POOLED_GROUP = 24, 12
 
 # Base metrics times experiments: at this size a fit takes about ten minutes on one core.
 MOST_CELLS = 2_000_000
@@ -116,10 +120,11 @@ def metric_groups(base: BaseMetrics) -> list[Array]:
     """The candidates of a wide archive, in sets that are small enough to fit together."""
     # Dealt out in turn, so that each group sees the factors that neighbouring metrics share.
     scored, own = np.flatnonzero(np.isfinite(base.weights[:, 0])), base.metrics[1:] - 1
+    size = GROUP if base.estimates.level == "full" else POOLED_GROUP
     return [
-        part[first :: -(-len(part) // GROUP)]
+        part[first :: -(-len(part) // size)]
         for part in (own, np.setdiff1d(scored, own))
-        for first in range(-(-len(part) // GROUP))
+        for first in range(-(-len(part) // size))
     ]
 
 
