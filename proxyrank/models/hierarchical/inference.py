@@ -38,7 +38,7 @@ MOST_TOGETHER = 40
 # than groups of 12. Where Ω_k has to be learned, they mix too slowly for that to pay.
 GROUP, POOLED_GROUP = 24, 12
 
-# Base metrics times experiments: at this size a fit takes about ten minutes on one core.
+# Base metrics times experiments. The time of a sweep grows with that product.
 MOST_CELLS = 2_000_000
 
 Runner = Callable[[Data], Run]
