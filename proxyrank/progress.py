@@ -12,6 +12,12 @@ def is_watched() -> bool:
     return sys.stderr.isatty() or "ipykernel" in sys.modules
 
 
+def announce(message: str) -> None:
+    """Say what a long wait is for, where it cannot be measured."""
+    if is_watched():
+        tqdm.write(message, file=sys.stderr)
+
+
 def progress_bar(
     items: Iterable[Any] | None = None, *, label: str, show: bool = True, **options: Any
 ) -> tqdm:

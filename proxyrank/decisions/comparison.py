@@ -7,10 +7,11 @@ import xarray as xr
 
 from proxyrank.archive import Archive, Array
 from proxyrank.archive.composites import TOLERANCE
+from proxyrank.archive.sampling_errors import outer
 from proxyrank.decisions import weights as weighting
 from proxyrank.decisions.matching import signs
 from proxyrank.decisions.pool import Fitting, candidate_pool
-from proxyrank.decisions.readings import Readings, outer
+from proxyrank.decisions.readings import Readings
 from proxyrank.diagnostics.needs import CannotRun
 
 

@@ -5,10 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from proxyrank.archive import Array
+from proxyrank.archive.sampling_errors import outer
 from proxyrank.decisions.effect_model import EffectModel
 from proxyrank.decisions.mixture import Mixture
 from proxyrank.decisions.prediction import north_star_effect
-from proxyrank.decisions.readings import Readings, outer
+from proxyrank.decisions.readings import Readings
 
 Inference = Callable[[EffectModel, Readings, Array], Mixture]
 

@@ -12,9 +12,10 @@ import numpy as np
 from scipy.special import ndtri, stdtr
 
 from proxyrank.archive import Array, mean_of_known
+from proxyrank.archive.sampling_errors import outer
 from proxyrank.decisions import sequential
 from proxyrank.decisions.effect_model import EffectModel
-from proxyrank.decisions.readings import Readings, outer
+from proxyrank.decisions.readings import Readings
 from proxyrank.estimators.blocks import MEMORY_CELLS, blocks
 
 # No one experiment may raise an alarm, so a normal score is cut off here.

@@ -10,8 +10,9 @@ import xarray as xr
 from proxyrank.archive import MIN_EXPERIMENTS, Archive, Array
 from proxyrank.archive.base_metrics import can_be_modelled, reduce_to_base
 from proxyrank.archive.composites import TOLERANCE
+from proxyrank.archive.sampling_errors import outer
 from proxyrank.decisions import weights as weighting
-from proxyrank.decisions.readings import Readings, outer
+from proxyrank.decisions.readings import Readings
 from proxyrank.diagnostics.needs import CannotRun
 from proxyrank.errors import InputError, listing, need_seed
 from proxyrank.io.naming import find_name

@@ -11,6 +11,7 @@ from scipy.special import betaincinv
 
 from proxyrank import storage
 from proxyrank.archive import Archive, Array, Settings
+from proxyrank.archive.sampling_errors import outer
 from proxyrank.decisions import conditioning, deciding, monitoring, proxy_file, proxy_summary
 from proxyrank.decisions.drift import Movements, UsualMovement
 from proxyrank.decisions.effect_model import EffectModel
@@ -20,7 +21,7 @@ from proxyrank.decisions.matching import read_like, signs
 from proxyrank.decisions.mixture import Mixture
 from proxyrank.decisions.power import power_analysis
 from proxyrank.decisions.prediction import north_star_effect
-from proxyrank.decisions.readings import Readings, outer
+from proxyrank.decisions.readings import Readings
 from proxyrank.decisions.selection import ABOUT_AS_GOOD, Step
 from proxyrank.decisions.thresholds import ShipRule, Threshold, find_threshold, given_composite
 from proxyrank.decisions.training_range import TrainingRange, TrainingTests

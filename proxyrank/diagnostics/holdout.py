@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from proxyrank import models
 from proxyrank.archive import MIN_EXPERIMENTS, Archive, Array, mean_of_known
 from proxyrank.diagnostics import resampling, strata
 from proxyrank.diagnostics.deletions import ITERATIVE
@@ -51,7 +50,7 @@ def held_out(
         ranking_sizes: Further numbers of experiments to rank on, for a learning curve.
         candidates: Compare on these only, such as the pre-declared ones.
         complete: Try every estimator on every split. Otherwise the Deming and REML fits have 25
-            splits of a scheme, and `bayes` has 4 of the `random` scheme alone, with a short chain.
+            splits of a scheme, and `bayes` has 4 of the `random` scheme alone.
 
     Returns:
         By `scheme`, `reading` and `estimator`: the mean `reward`, and its 5th and 95th percentiles
@@ -80,11 +79,7 @@ def held_out(
             ships = real or Ships.of(noise.synthetic_halves(1, rng))
             rewards.append(ships.reward(scoring.astype(float)).reshape(len(READINGS), -1))
             rows = archive.estimates.take(np.flatnonzero(ranking))
-            rough = tried[i] & (np.array(names) == "bayes") & (not complete)
-            exact = tried[i] & ~rough
-            scores[i, exact] = score_estimates(rows, np.compress(exact, names).tolist())
-            if rough.any():
-                scores[i, rough] = models.rough_bayes(rows)
+            scores[i, tried[i]] = score_estimates(rows, np.compress(tried[i], names).tolist())
         result = _compare(scores[..., chosen], np.array(rewards)[..., chosen], names, tried)
         size = np.mean([len(np.unique(archive.parents[ranking])) for ranking, _ in sides])
         results.append(result.assign(splits=len(sides), ranking_size=round(size)))

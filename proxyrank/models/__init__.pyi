@@ -6,14 +6,13 @@ from .convergence import ConvergenceWarning as ConvergenceWarning
 from .fitting import MODELS as MODELS
 from .fitting import fit as fit
 from .fitting import true_effects_of as true_effects_of
-from .glance import rough_bayes as rough_bayes
-from .glance import scores_and_verdict as scores_and_verdict
 from .groups.inference import fit_groups as fit_groups
 from .groups.inference import groups_of as groups_of
 from .groups.model import group_model as group_model
 from .hierarchical.data import Data as Data
 from .hierarchical.inference import TrueEffects as TrueEffects
 from .hierarchical.inference import bayes as bayes
+from .hierarchical.inference import scores_and_verdict as scores_and_verdict
 from .hierarchical.inference import true_effects as true_effects
 from .hierarchical.inference import verdict as verdict
 from .hierarchical.model import default_model as default_model

@@ -46,6 +46,14 @@ class Convergence(NamedTuple):
         return [message for message, passed in checks.items() if not passed]
 
 
+def has_mixed(draws: Array) -> bool:
+    """Whether draws pass `convergence`, and first the plain split R-hat, which is far quicker."""
+    halves = np.concatenate(np.split(draws[:, draws.shape[1] % 2 :], 2, axis=1))
+    between, within = halves.mean(1).var(0, ddof=1), halves.var(1, ddof=1).mean(0)
+    apart = between > (MAX_RHAT**2 - 1 + 1 / halves.shape[1]) * within
+    return not apart.any() and convergence([draws]).mixed
+
+
 def convergence(variables: Iterable[Array], diverging: Array | None = None) -> Convergence:
     """Judge draws (chain, draw, ...). A quantity that is undefined, and so NaN, takes no part."""
     columns = np.concatenate([v.reshape(*v.shape[:2], -1) for v in variables], axis=-1)

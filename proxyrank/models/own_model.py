@@ -16,7 +16,7 @@ from proxyrank.models.hierarchical.data import Data
 from proxyrank.models.posterior import DRAW, Fitted, Variables
 from proxyrank.models.priors import Priors
 from proxyrank.models.ranking_rule import verdict_of
-from proxyrank.models.sampler import Sampler
+from proxyrank.models.sampler import NUTS_ROUNDS, Sampler
 from proxyrank.progress import is_watched
 
 # NUTS learns its step sizes from nothing, which takes longer than Gibbs sampling needs to settle.
@@ -48,7 +48,7 @@ def fit(
             progress_bar=sampler.progress and is_watched(),
         )
         rounds = []
-        for _ in range(sampler.rounds):
+        for _ in range(sampler.rounds or NUTS_ROUNDS):
             mcmc.run(key, data, priors, extra_fields=tuple(STATS.values()))
             rounds.append((mcmc.get_samples(True), mcmc.get_extra_fields(True)))
             sites, stats = jax.tree.map(lambda *parts: np.concatenate(parts, 1), *rounds)

@@ -55,8 +55,11 @@ class Priors:
             if not least < value < math.inf:
                 raise InputError(f"the prior's `{name}` is {value}. Give a {kind} number.")
 
-    def lognormal(self, site: str) -> LogNormal:
-        """The prior of a positive site of the hierarchical model. Each is wide, and learned."""
+    def lognormal(self, site: str, confounded: bool = False) -> LogNormal:
+        """The prior of a positive site of the hierarchical model. Each is wide, and learned.
+
+        A `confounded` archive cannot learn the two weights. Left wide, they would pile ρ up at ±1.
+        """
         median, log_sd = {
             "power": (1, 0.7),
             "weight": (self.prior_experiments, 1),
@@ -68,4 +71,5 @@ class Priors:
             "typical_sd": (0.5, 1.5),
             "north_star_scale": (0.3, 1.5),
         }[site]
-        return LogNormal(math.log(median), log_sd)
+        held = confounded and site in ("weight", "north_star_weight_ratio")
+        return LogNormal(math.log(median), 0.3 if held else float(log_sd))

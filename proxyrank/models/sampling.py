@@ -19,7 +19,7 @@ from scipy.optimize import minimize
 from proxyrank.archive import Array
 from proxyrank.models import nuts
 from proxyrank.models.nuts import STRIDE, Draws, Frame, Model
-from proxyrank.models.sampler import Sampler
+from proxyrank.models.sampler import NUTS_ROUNDS, Sampler
 from proxyrank.progress import progress_bar
 
 Slope = Callable[[Array], tuple[Array, Array]]
@@ -89,7 +89,7 @@ def sample(
         step = _shared_step([state.adapt_state.step_size for state in states])
 
         states, (draws, _) = run(_stepping(states, step), sampler.draws)
-        for _ in range(sampler.rounds - 1):
+        for _ in range((sampler.rounds or NUTS_ROUNDS) - 1):
             if mixed(draws):
                 break
             bar.total += sampler.draws

@@ -22,7 +22,7 @@ def chains(draw):
     state.depth = rng.random(state.depth.shape) * (rng.random(state.depth.shape) < 0.5)
     state.size = rng.standard_normal(state.depth.shape)
     state.loading, state.unshared_sd = loadings(state.depth, state.size, GROUPS)
-    state._draw_true_effects()
+    state._draw_true_effects(keep=0)
     return state
 
 
@@ -66,7 +66,7 @@ def test_the_updated_state_still_explains_the_readings(chains):
     np.testing.assert_allclose(chains.precision[0], np.linalg.inv(covariances), atol=1e-8)
     true = chains.shift[:, CODE] + np.matvec(chains.loading[:, CODE], chains.true)
     true += chains.unshared_sd[:, CODE] * chains.unshared
-    readings = true + np.matvec(chains.data.root, chains.errors.own)
+    readings = true + np.matvec(chains.data.root, chains.state["own"].mT)
     np.testing.assert_allclose(readings[0], chains.data.effect, atol=1e-8)
 
 

@@ -377,7 +377,7 @@ def test_with_variances_only_the_result_is_wider_and_says_why():
     estimates = simulate(15)
     known = pr.fit(labelled(estimates), **BRIEF)["posterior"]["rho"]
     tree = pr.fit(labelled(at_level(estimates, "variances")), **BRIEF)
-    assert "rests on their prior" in models.settings_of(tree)["notes"][0]
+    assert "no sampling covariances" in models.settings_of(tree)["notes"][0]
     assert "error_slope" not in tree["posterior"]
     unknown = tree["posterior"]["rho"]
     assert unknown.std(("chain", "draw")).mean() > known.std(("chain", "draw")).mean()

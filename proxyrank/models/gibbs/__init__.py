@@ -1,4 +1,6 @@
-"""A Gibbs sampler for the hierarchical model, in NumPy: nothing to compile, and no JAX to load.
+"""A Gibbs sampler for the hierarchical model, compiled by Numba once for archives of every shape.
 
-`chains.py` has the order of the steps. Every array has a leading axis of chains.
+`sweep.py` has the order of the steps, and `state.py` what they read and write. The compiled code
+is written as loops, with experiments on the last axis. That compiles fastest, and lets the
+processor work on several experiments at once.
 """

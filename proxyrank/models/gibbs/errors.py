@@ -1,89 +1,148 @@
-"""The sampling errors' side of a chain: what is not known of Ω_k, and the shared controls."""
+"""The steps for what is not known of Ω_k, and for the errors of shared controls."""
+
+import math
 
 import numpy as np
 from numpy.random import Generator
 
 from proxyrank.archive import Array
-from proxyrank.archive.sampling_errors import outer
-from proxyrank.models.gibbs.draws import correlation_step
-from proxyrank.models.hierarchical.data import Data
-from proxyrank.models.priors import Priors
+from proxyrank.models.gibbs.algebra import (
+    cholesky,
+    column_dots,
+    dot,
+    inverse,
+    matvec,
+    product,
+    scatter,
+)
+from proxyrank.models.gibbs.compiling import kernel
+from proxyrank.models.gibbs.draws import accept, chi_square, normal, normals
+from proxyrank.models.gibbs.state import Prior, Readings, State
 
 
-class Errors:
-    """Experiment k's error is root_k (shared_k + own_k), with own_k ~ N(0, variance_k P)."""
+@kernel
+def draw_errors(data: Readings, prior: Prior, state: State, rng: Generator) -> None:
+    """Draw whatever is not known of the errors' distribution, given the errors."""
+    size, count = state.own.shape
+    controls = draw_controls(data, state, rng)
+    if data.estimated:
+        squares = column_dots(product(inverse(state.error_correlation), state.own), state.own)
+        for k in range(count):
+            df = data.error_df[k]
+            if df < np.inf:
+                total = df * data.own_share[k] + squares[k]
+                state.error_variance[k] = total / chi_square(rng, df + size)
+    if not data.unknown:
+        return
 
-    def __init__(self, data: Data, priors: Priors, chains: int) -> None:
-        count, size = data.effect.shape
-        self.data, self.concentration = data, priors.error_concentration
-        self.unroot = np.linalg.inv(data.root)
-        self.block = slice(size - data.unknown, size)
-        self.variance = np.tile(data.own_share, (chains, 1))
-        self.shared, self.own = np.zeros((2, chains, count, size))
-        self.correlation = np.tile(np.eye(size), (chains, 1, 1))
-        self.step = 0.3
+    first, block = size - data.unknown, np.empty((data.unknown, data.unknown))
+    observed = scatter(state.own[first:], 1 / state.error_variance)
+    for i in range(data.unknown):
+        for j in range(data.unknown):
+            observed[i, j] += dot(controls[first + i], controls[first + j])
+            observed[i, j] += prior.error_scatter[i, j]
+            block[i, j] = state.error_correlation[first + i, first + j]
+    rows = float(count + data.controls)
+    correlation_step(
+        rng, block, observed, rows + max(prior.error_power, 0.0), rows + prior.error_power
+    )
+    for i in range(data.unknown):
+        for j in range(data.unknown):
+            state.error_correlation[first + i, first + j] = block[i, j]
 
-        # The block's columns of the root are diagonal, so Ω_k = known + sd sd' ∘ P.
-        known = data.root[..., : size - data.unknown]
-        self._known = known @ known.mT
-        self._unknown = outer(np.linalg.diagonal(data.root) * (np.arange(size) >= known.shape[-1]))
-        self.correlation[:] = data.moments.apparent_correlation(
-            data.root, self.block, size / (size + count)
-        )
-        self._refresh()
 
-    def _refresh(self) -> None:
-        self.precision = np.linalg.inv(self.correlation)
-        self.covariance = self._known
-        if self.data.unknown:
-            self.covariance = self._known + self._unknown * self.correlation[:, None]
-        if (self.variance != 1).any():
-            self.covariance = self.variance[..., None, None] * self.covariance
+@kernel
+def draw_controls(data: Readings, state: State, rng: Generator) -> Array:
+    """Split each error anew into `shared` and `own`. Returns each shared control's errors."""
+    size, count = state.own.shape
+    precision, total = np.zeros(data.controls), np.zeros((size, data.controls))
+    if not data.controls:
+        return total
+    for k in range(count):
+        c = data.control[k]
+        if c >= 0:
+            share = 1 - data.own_share[k]
+            precision[c] += share / state.error_variance[k]
+            for i in range(size):
+                state.own[i, k] += state.shared[i, k]
+                total[i, c] += math.sqrt(share) / state.error_variance[k] * state.own[i, k]
+    sd = np.empty(data.controls)
+    for c in range(data.controls):
+        sd[c] = 1 / math.sqrt(1 + precision[c])
+    controls = product(cholesky(state.error_correlation), normals(rng, sd, size))
+    for i in range(size):
+        for c in range(data.controls):
+            controls[i, c] += total[i, c] * sd[c] * sd[c]
+        for k in range(count):
+            c = data.control[k]
+            if c >= 0:
+                state.shared[i, k] = math.sqrt(1 - data.own_share[k]) * controls[i, c]
+                state.own[i, k] -= state.shared[i, k]
+    return controls
 
-    def fresh(self, rng: Generator) -> Array:
-        """Own errors drawn without regard to the data, before `root` is applied."""
-        normal = rng.standard_normal(self.own.shape) * np.sqrt(self.variance)[..., None]
-        return normal @ np.linalg.cholesky(self.correlation).mT if self.data.unknown else normal
 
-    def direction(self, metric: int) -> Array:
-        """How `own` falls as one metric's true effect rises. An unmeasured cell has no say."""
-        return self.unroot[..., metric] * self.data.measured[..., metric, None]
+@kernel
+def correlation_step(
+    rng: Generator, matrix: Array, observed: Array, count: float, power: float
+) -> None:
+    """Update a correlation matrix P, whose density is |P|^(-power / 2) exp(-tr(P⁻¹ observed) / 2).
 
-    def product(self, first: Array, second: Array) -> Array:
-        """The inner product of two vectors per experiment, under the precision of `own`."""
-        weighted = first @ self.precision if self.data.unknown else first
-        return np.vecdot(weighted, second) / self.variance
+    Each row in turn is a regression on the others, with slopes g and residual variance 1 - g'Pg.
+    The proposal is Crank and Nicolson's (Cotter and others 2013), about the normal distribution
+    that least squares on the `count` observed rows gives g.
+    """
+    size, ridged = len(matrix), observed.copy()
+    for i in range(size):
+        ridged[i, i] += 0.1  # there may be fewer rows than metrics
+    spread, precision = inverse(ridged), inverse(matrix)
+    root, both = cholesky(spread), np.empty((2, size))
+    for j in range(size):
+        # A row is held as (1, -g), with the 1 in place j. Times the errors, it gives a residual.
+        fitted, residual = spread[j] / spread[j, j], 1 / spread[j, j] / count
+        noise = np.empty(size)
+        for i in range(size):
+            noise[i] = math.sqrt(residual) * normal(rng)
+        noise = matvec(root, noise)
 
-    def update(self, rng: Generator, tuning: bool) -> None:
-        """Draw whatever is not known of the errors' distribution, given the errors."""
-        data, estimated = self.data, np.isfinite(self.data.error_df)
-        controls = self.own[:, :0]
-        if data.control.size:
-            total = self.own + self.shared
-            weight = data.control.T / self.variance[:, None]
-            precision = 1 + np.vecdot(weight, data.control.T)[..., None]
-            normal = rng.standard_normal((*precision.shape[:2], total.shape[-1]))
-            normal = normal @ np.linalg.cholesky(self.correlation).mT
-            controls = weight @ total / precision + normal / np.sqrt(precision)
-            self.shared = data.control @ controls
-            self.own = total - self.shared
-        if estimated.any():
-            df, share = data.error_df[estimated], data.own_share[estimated]
-            squares = np.vecdot(self.own @ self.precision, self.own)[:, estimated]
-            chi_square = rng.chisquare(df + data.effect.shape[1], squares.shape)
-            self.variance[:, estimated] = (df * share + squares) / chi_square
-        if data.unknown:
-            rows = np.concatenate([self.own / np.sqrt(self.variance)[..., None], controls], 1)
-            rows, block = rows[..., self.block], (slice(None), self.block, self.block)
-            self.correlation[block], moved = correlation_step(
-                rng,
-                self.correlation[block],
-                rows.mT @ rows,
-                rows.shape[1],
-                self.concentration,
-                self.step,
-            )
-            if tuning:  # toward accepting half of the proposals
-                self.step = min(1, self.step * np.exp((moved.mean() - 0.5) / 2))
-        if data.unknown or estimated.any():
-            self._refresh()
+        # Least squares also estimates the residual variance, which is nearly linear in g.
+        gradient = matvec(matrix, fitted)
+        for i in range(size):
+            gradient[i] = 0 if i == j else -2 * (gradient[i] - matrix[i, j])
+        gap = residual * (1 + size / count) - residual_variance(matrix, fitted, j)
+        tolerance, along = 2 * residual * residual / count, matvec(spread, gradient)
+        along_j, noise_j = along[j], noise[j]
+        for i in range(size):
+            along[i] = residual * (along[i] - along_j * fitted[i])
+            noise[i] -= noise_j * fitted[i]
+        total = tolerance + dot(gradient, along)
+        stray = dot(gradient, noise) + math.sqrt(tolerance) * normal(rng)
+        keep = rng.random()
+        for i in range(size):
+            centre = fitted[i] + along[i] * gap / total
+            both[0, i] = precision[j, i] / precision[j, j]
+            both[1, i] = centre + keep * (both[0, i] - centre)
+            both[1, i] += math.sqrt(1 - keep * keep) * (noise[i] - along[i] * stray / total)
+        both[1, j] = 1
+
+        log_ratio, variance = 0.0, 1.0
+        for new in range(2):
+            row, sign = both[new], 2 * new - 1
+            variance = residual_variance(matrix, row, j)
+            squares = dot(row, matvec(observed, row))
+            miss = dot(gradient, row) - dot(gradient, fitted) - gap
+            proposal = (squares + 0.1 * dot(row, row)) / residual + miss * miss / tolerance
+            log_ratio += sign * (proposal - power * math.log(variance) - squares / variance) / 2
+        if accept(rng, log_ratio):
+            before, covariance = precision[j, j], matvec(matrix, both[1])
+            for i in range(size):
+                if i != j:
+                    matrix[i, j] = matrix[j, i] = matrix[i, j] - covariance[i]
+                for k in range(size):
+                    precision[i, k] += both[1, i] * both[1, k] / variance
+                    precision[i, k] -= both[0, i] * both[0, k] * before
+
+
+@kernel
+def residual_variance(matrix: Array, row: Array, j: int) -> float:
+    """1 - g'Pg."""
+    return 2 * dot(matrix[j], row) - dot(row, matvec(matrix, row))

@@ -4,7 +4,6 @@ import numpy as np
 
 from proxyrank.archive import Array
 from proxyrank.archive.sampling_errors import outer
-from proxyrank.models.gibbs.draws import inverse_wishart
 from proxyrank.models.hierarchical.data import Data
 from proxyrank.models.hierarchical.expectations import expected_correlation, slope_prior
 from proxyrank.models.hierarchical.population import joined
@@ -16,12 +15,16 @@ def prior_scale_matrices(data: Data, priors: Priors, count: int, seed: int) -> A
     rng, candidates = np.random.default_rng(seed), data.effect.shape[1] - 1
 
     def positive(name: str, *shape: int) -> Array:
-        return rng.lognormal(*priors.lognormal(name), (count, *shape))
+        return rng.lognormal(*priors.lognormal(name, data.confounded), (count, *shape))
 
     expected = expected_correlation(np.linalg.eigh(data.error_correlation), positive("power"))
     weight, sd = positive("weight"), positive("typical_sd", candidates)
     matrix = weight[:, None, None] * expected[:, 1:, 1:] * outer(sd)
-    sigma_x = inverse_wishart(rng, candidates - 1 + weight, matrix, matrix, matrix, keep=0)
+    bartlett = np.tril(rng.standard_normal(matrix.shape), -1)
+    df = candidates - 1 + weight[:, None] - np.arange(candidates)
+    np.einsum("dii->di", bartlett)[:] = np.sqrt(rng.chisquare(df))
+    half = np.linalg.solve(bartlett, np.linalg.cholesky(matrix).mT)
+    sigma_x = half.mT @ half
     own_weight = weight * positive("north_star_weight_ratio")
     residual_sd = positive("north_star_scale") / (1 + candidates / own_weight) ** 0.5
     centre, spread = slope_prior(expected, own_weight, priors)

@@ -6,19 +6,27 @@ from typing import NamedTuple
 import numpy as np
 
 from proxyrank.archive import Array
-from proxyrank.models.gibbs.chains import Chains
+from proxyrank.models.gibbs.chains import Chains, Sites
 from proxyrank.models.hierarchical.data import Data
 from proxyrank.models.hierarchical.population import correlations
 from proxyrank.models.priors import Priors
 from proxyrank.models.sampler import Sampler
 from proxyrank.progress import progress_bar
 
-Sites = dict[str, Array]
-
 # A short run goes on until the Monte Carlo error of the mean of ρ is this share of its posterior
 # standard deviation. That adds about 2% to the squared error of a score.
 SHORT_ERROR = 0.14
-BATCHES = 8
+BATCHES, SHORT_ROUNDS = 8, 4
+# Its first round sweeps about this many cells, so that small archives get more draws.
+SHORT_BUDGET = 550_000
+
+# Chains advance in steps of about this many cells (experiments times metrics times sweeps), which
+# bounds both the memory and the wait for Ctrl-C.
+STEP = 400_000
+
+# Unless told otherwise, rounds go on until a chain has swept this many cells. A sweep's fixed cost
+# is that of OVERHEAD more. So a small archive, whose sweeps are cheap, may take more rounds.
+BUDGET, OVERHEAD, LEAST_ROUNDS = 40_000_000, 200, 3
 
 
 class Run(NamedTuple):
@@ -47,25 +55,29 @@ def run(
         pointwise: Also record the distribution of each north-star reading given the candidates'.
     """
     state = start(data, priors, chains or sampler.chains, np.random.default_rng(sampler.seed))
-    kept: list[Sites] = []
-    moments, recorded = np.zeros((2, *data.effect.shape)), 0
-    with progress_bar(label="Sampling", total=0, show=sampler.progress) as bar:
-        for _ in range(sampler.warmup):
-            state.sweep(tuning=True)
-        for every in 2 ** np.arange(sampler.rounds):
-            kept = kept[(len(kept) + 1) % 2 :: 2]
-            bar.total += (sampler.draws - len(kept)) * every
-            while len(kept) < sampler.draws:
-                for _ in range(every):
-                    state.sweep()
-                kept.append(state.sites() | (state.north_star_readings() if pointwise else {}))
-                moments += np.stack([state.true, state.true**2]).sum(1)
-                recorded += len(state.true)
-                bar.update(every)
-            sites = {name: np.stack([draw[name] for draw in kept], 1) for name in kept[0]}
+    cells = data.effect.size + OVERHEAD
+    rounds = sampler.rounds or max(LEAST_ROUNDS, 1 + int(np.log2(BUDGET / cells / sampler.draws)))
+    step = max(1, STEP // cells)
+    sites: Sites = {}
+    sums, recorded = np.zeros((2, *data.effect.shape)), 0
+    with progress_bar(label="Sampling", total=sampler.warmup, show=sampler.progress) as bar:
+        for done in range(0, sampler.warmup, step):
+            state.advance(1, min(step, sampler.warmup - done), tuning=True, pointwise=False)
+        bar.update(sampler.warmup)
+        for every in (2**n for n in range(rounds)):
+            parts = [{name: v[:, ::-2][:, ::-1] for name, v in sites.items()}] if sites else []
+            wanted = sampler.draws // 2 if sites else sampler.draws
+            bar.total += wanted * every
+            while wanted:
+                draws = min(wanted, max(1, step // every))
+                parts.append(state.advance(draws, every, tuning=False, pointwise=pointwise))
+                sums += np.sum(parts[-1].pop("true", 0), 0)
+                recorded, wanted = recorded + draws * len(state.state), wanted - draws
+                bar.update(draws * every)
+            sites = {name: np.concatenate([part[name] for part in parts], 1) for name in parts[0]}
             if converged(sites["covariance"]):
                 break
-    mean, square = moments / recorded
+    mean, square = sums / recorded
     return Run(sites, mean, np.sqrt(np.maximum(square - mean**2, 0)))
 
 
@@ -83,11 +95,13 @@ def short_run(
     draws: int = 0,
 ) -> Run:
     """One chain, long enough for a mean, or for so many `draws`."""
+    chains, least = 1, int(np.clip(SHORT_BUDGET / (data.effect.size + OVERHEAD), 120, 400))
     # With variances only, a chain trades true for sampling-error correlation so slowly that it
     # takes several chains to see whether it has finished.
-    chains, warmup, least = (4, 100, 160) if data.unknown == len(data.root[0]) else (1, 24, 80)
+    if data.error_prior.size:
+        chains, least = 4, max(least, 160)
     draws = max(least, -(-draws // chains))
-    sampler = Sampler(warmup=warmup, draws=draws, seed=seed, progress=False)
+    sampler = Sampler(warmup=least // 3, draws=draws, rounds=SHORT_ROUNDS, seed=seed, progress=False)
     return run(data, priors or Priors(), sampler, converged or precise_enough, chains=chains)
 
 

@@ -1,5 +1,5 @@
-"""Markov chains on the group model. `true` holds the shared effects u_k, so that every step of the
-default sampler applies as it is. The steps added here have the true effects integrated out.
+"""Markov chains on the group model. The default sampler's `true` holds the shared effects u_k, so
+that its steps apply as they are. The steps added here have the true effects integrated out.
 """
 
 from typing import NamedTuple
@@ -9,9 +9,9 @@ from numpy.random import Generator
 
 from proxyrank.archive import Array
 from proxyrank.archive.sampling_errors import outer
-from proxyrank.models.gibbs import draws
-from proxyrank.models.gibbs.chains import Chains
-from proxyrank.models.gibbs.errors import Errors
+from proxyrank.models.gibbs.chains import Chains, Sites
+from proxyrank.models.gibbs.state import experiments_last
+from proxyrank.models.gibbs.sweep import OVERRELAXATION, Schedule
 from proxyrank.models.groups.departures import (
     SHIFT_SD,
     Groups,
@@ -37,18 +37,6 @@ SLOPES_FROM = 0.05
 CURIOSITY = 0.08
 
 
-class LoadedErrors(Errors):
-    """Errors of readings that see the shared effects through each group's loadings."""
-
-    loading: Array  # (chain, experiment, metric, metric)
-
-    def __init__(self, errors: Errors) -> None:
-        vars(self).update(vars(errors))
-
-    def direction(self, metric: int) -> Array:
-        return np.matvec(self.unroot, self.loading[..., metric] * self.data.measured)
-
-
 class Reading(NamedTuple):
     """One metric's reading x and one shared effect u, given the experiment's other readings."""
 
@@ -67,75 +55,91 @@ class Reading(NamedTuple):
 
 
 class GroupChains(Chains):
-    errors: LoadedErrors
-
     def __init__(
         self, data: Data, priors: Priors, chains: int, rng: Generator, groups: Groups
     ) -> None:
         super().__init__(data, priors, chains, rng)
-        self.groups, self.errors = groups, LoadedErrors(self.errors)
+        self.data, self.rng, self.groups = data, rng, groups
+        self.unroot = np.linalg.inv(data.root) * data.measured[:, None]
+        self.omega, self.unmeasured = data.root @ data.root.mT, data.unmeasured
+        self.mean, self.scale = self.state["mean"], self.state["scale"]
+        self.scale_matrix, self.true = self.state["scale_matrix"], self.state["true"].mT
         self.places, count = groups.places, groups.shape[0]
         self.members = np.eye(count)[groups.code]
         self.depth, self.size = np.zeros((2, chains, *groups.shape))
         self.loading, self.unshared_sd = loadings(self.depth, self.size, groups)
         self.shift = np.zeros_like(self.unshared_sd)
-        self.unshared = np.zeros_like(self.true)  # e_k
+        self.unshared = np.zeros(self.true.shape)  # e_k
         self.departed, self.sweeps = np.zeros(groups.shape), 0
         for self.handicap in [np.inf] * POOLED_SWEEPS + [*HANDICAPS, 0]:
-            self.sweep(tuning=True)
+            self._sweep(tuning=True)
 
-    def sites(self) -> dict[str, Array]:
-        """As without groups, but `covariance` is (chain, group, metric, metric)."""
-        shared = super().sites()["covariance"], self.scale_matrix
-        return {"covariance": population_by_group(*shared, self.loading, self.unshared_sd)}
+    def advance(self, draws: int, every: int, *, tuning: bool, pointwise: bool) -> Sites:
+        """As without groups, but `covariance` is (chain, draw, group, metric, metric)."""
+        kept = []
+        for _ in range(draws):
+            for _ in range(every):
+                self._sweep(tuning)
+            sites = self._sites(self.state, self.rng, pointwise=False)
+            shared = sites["covariance"], self.scale_matrix
+            kept.append(population_by_group(*shared, self.loading, self.unshared_sd))
+        return {"covariance": np.stack(kept, 1)}
 
-    def _squares(self, precision: Array) -> tuple[Array, Array]:
-        """The unshared effects also tell of λ_k."""
-        squares, size = super()._squares(precision)
+    def _sweep(self, tuning: bool) -> None:
+        self._draw_true_effects(0 if tuning else OVERRELAXATION)
+        # The unshared effects also tell of λ_k.
         present = (self.unshared_sd > 0)[:, self.groups.code]
-        return squares + (present * self.unshared**2).sum(-1), size + present.sum(-1)
+        others = np.stack([(present * self.unshared**2).sum(-1), present.sum(-1)], 1)
+        directions = (self.unroot @ self.loading[:, self.groups.code]).mT
+        for chain, direction in enumerate(directions):
+            self.readings[chain] = self.readings[chain]._replace(
+                direction=experiments_last(direction)
+            )
+            self._trace(chain, Schedule(1, tuning, False, self.weak, False, others[chain]), 1)
 
-    def _draw_true_effects(self) -> None:
+    def _draw_true_effects(self, keep: Array | float) -> None:
         """The departures and shifts, then u_k, e_k and the errors by Matheron's rule."""
-        data, errors, rng, code = self.data, self.errors, self.rng, self.groups.code
+        data, rng, code = self.data, self.rng, self.groups.code
+        correlation, errors = self.state["error_correlation"], self.state["own"].mT
+        variance, scale = self.state["error_variance"][..., None], self.scale[..., None]
+        omega = data.root @ correlation[:, None] @ data.root.mT if data.unknown else self.omega
         signal = group_covariance(self.scale_matrix, self.loading, self.unshared_sd)
-        total = self.scale[..., None, None] * signal[:, code] + errors.covariance
         self.precision = np.linalg.inv(
-            total if self.unmeasured is None else total + self.unmeasured
+            scale[..., None] * signal[:, code] + variance[..., None] * omega + self.unmeasured
         )
-        self.readings = data.effect - np.matvec(data.root, errors.shared)
+        self.effect = data.effect - np.matvec(data.root, self.state["shared"].mT)
         before = self.depth.copy()
         self._draw_departures()
         self._draw_shifts()
 
+        def relaxed(present: Array, fresh: Array, keep: Array | float) -> Array:
+            return keep * present + (1 - keep**2) ** 0.5 * fresh
+
         # Overrelaxation needs the covariances that the present draw was made under.
-        keep = self.keep * (self.depth == before).all(-1)[:, code, None]
-        loading, sd, scale = self.loading[:, code], self.unshared_sd[:, code], self.scale[..., None]
-        normal = rng.standard_normal((2, *self.true.shape)) * np.sqrt(scale)
+        keep = keep * (self.depth == before).all(-1)[:, code, None]
+        loading, sd = self.loading[:, code], self.unshared_sd[:, code]
+        normal = rng.standard_normal((3, *self.true.shape)) * np.sqrt([scale, scale, variance])
         true = normal[0] @ np.linalg.cholesky(self.scale_matrix).mT
-        true = draws.relaxed(self.true - self.mean[:, None], true, keep)
-        unshared = draws.relaxed(self.unshared, normal[1], keep * (sd > 0))
-        own = draws.relaxed(errors.own, errors.fresh(rng), keep)
+        true = relaxed(self.true - self.mean[:, None], true, keep)
+        unshared = relaxed(self.unshared, normal[1], keep * (sd > 0))
+        own = relaxed(errors, normal[2] @ np.linalg.cholesky(correlation).mT, keep)
         gap = self._deviation() - np.matvec(loading, true) - sd * unshared
         pull = np.matvec(self.precision, gap - np.matvec(data.root, own))
-        self.true = self.mean[:, None] + true + scale * np.vecmat(pull, loading) @ self.scale_matrix
-        self.unshared = unshared + scale * sd * pull
-        pull = np.vecmat(pull * errors.variance[..., None], data.root)
-        errors.own = own + (pull @ errors.correlation if data.unknown else pull)
-        errors.loading = loading
+        true += scale * np.vecmat(pull, loading) @ self.scale_matrix
+        self.true[:], self.unshared = self.mean[:, None] + true, unshared + scale * sd * pull
+        errors[:] = own + np.vecmat(pull * variance, data.root) @ correlation
 
     def _deviation(self) -> Array:
         centre = self.shift + np.matvec(self.loading, self.mean[:, None])
-        return self.readings - centre[:, self.groups.code]
+        return self.effect - centre[:, self.groups.code]
 
     def _draw_shifts(self) -> None:
         prior = (SHIFT_SD * self.groups.spread) ** -2.0
         flat = self.members.T @ self.precision.reshape(*self.scale.shape, -1)
         precision = flat.reshape(self.loading.shape) + np.diag(prior)
         score = self.members.T @ np.matvec(self.precision, self._deviation()) - prior * self.shift
-        self.shift += draws.normal_from_precision(
-            self.rng, draws.solve(precision, score), precision
-        )
+        noise = np.matvec(np.linalg.cholesky(precision), self.rng.standard_normal(score.shape))
+        self.shift += np.linalg.solve(precision, (score + noise)[..., None])[..., 0]
 
     def _draw_departures(self) -> None:
         """An adaptive random scan (Łatuszyński, Roberts and Rosenthal 2013)."""

@@ -14,7 +14,7 @@ from proxyrank.models.gibbs import running
 from proxyrank.models.groups.chains import GroupChains
 from proxyrank.models.groups.departures import Groups
 from proxyrank.models.hierarchical.data import Data
-from proxyrank.models.hierarchical.inference import MOST_TOGETHER, among, metric_groups
+from proxyrank.models.hierarchical.inference import among, fits_together, metric_groups
 from proxyrank.models.hierarchical.population import correlations
 from proxyrank.models.priors import Priors
 from proxyrank.models.ranking_rule import NO_OVERLAP, Verdict, verdict_of
@@ -49,7 +49,7 @@ def fit_groups(
     sampler, priors = replace(SAMPLER, **sampling), priors or Priors()
     base = reduce_to_base(estimates)
     own = base.metrics[1:] - 1
-    if len(own) <= MOST_TOGETHER:
+    if fits_together(base):
         fits, rho = 1, _sampled(base, code, priors, sampler)
     else:
         parts = metric_groups(base)

@@ -21,6 +21,14 @@ UNMEASURED = 1e12
 # experiments show, shrunk by this much. Without them, pairs misordered 5% more on real effects.
 APPARENT_SHRINKAGE = 0.3
 
+# With variances only, the errors' own prior is built on those correlations too, shrunk by this
+# much. Without it, intervals held a true ρ of 0 in 41% of simulated archives with shared errors.
+ERROR_PRIOR_SHRINKAGE = 0.1
+
+# Variances alone tell signal from shared error if their logarithms have this standard deviation
+# over the experiments. At 0.4, 90% intervals covered 89% of real correlations.
+LEAST_SPREAD = 0.3
+
 
 class Data(NamedTuple):
     """The north star (metric 0) and the base metrics, each over the root of its mean variance.
@@ -34,6 +42,8 @@ class Data(NamedTuple):
     root: Array  # (experiment, metric, metric), lower triangular
     unknown: int
     error_correlation: Array  # (metric, metric): the usual one, on which the prior is built
+    error_prior: Array  # with variances only, the scale matrix of a prior on P; otherwise empty
+    confounded: bool  # see `is_confounded`
     error_df: Array  # (experiment,): the degrees of freedom behind Ω_k; inf if it is known
     control: Array  # (experiment, shared control): the root of its share of the error variance
     weights: Array  # (candidate, base metric); NaN for a candidate that has too few data
@@ -53,14 +63,19 @@ class Data(NamedTuple):
             * np.linalg.cholesky(correlation),
             unknown=unknown if unknown > 1 else 0,
             error_correlation=usual,
+            error_prior=np.zeros((0, 0)),
+            confounded=is_confounded(estimates),
             error_df=error_df,
             control=_shared_controls(estimates),
             weights=base.weights,
         )
         if estimates.level == "full":
             return data
-        given = np.linalg.cholesky(usual)
-        apparent = data.moments.apparent_correlation(data.root, slice(1, None), APPARENT_SHRINKAGE)
+        given, moments = np.linalg.cholesky(usual), data.moments
+        if estimates.level == "variances":
+            apparent = moments.apparent_correlation(data.root, slice(None), ERROR_PRIOR_SHRINKAGE)
+            data = data._replace(error_prior=(size + 2) * apparent)
+        apparent = moments.apparent_correlation(data.root, slice(1, None), APPARENT_SHRINKAGE)
         return data._replace(error_correlation=given @ apparent @ given.T)
 
     @property
@@ -76,6 +91,18 @@ class Data(NamedTuple):
     def unmeasured(self) -> Array:
         """Diagonal matrices, to add to the covariance of the effects."""
         return UNMEASURED * ~self.measured[..., None] * np.eye(self.effect.shape[1])
+
+
+def is_confounded(estimates: Estimates) -> bool:
+    """Whether the archive shows only the sum of true and sampling-error covariance.
+
+    Without covariances, only experiments of unequal size can tell the two apart.
+    """
+    if estimates.level != "variances":
+        return False
+    logs = np.log(estimates.variance)
+    size = mean_of_known(logs - mean_of_known(logs, 0), 1)
+    return bool(np.nanstd(size) < LEAST_SPREAD)
 
 
 def _error_correlations(estimates: Estimates, df: Array) -> tuple[Array, Array]:

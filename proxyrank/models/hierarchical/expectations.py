@@ -1,6 +1,6 @@
 """What the sampling errors lead the model to expect of the true effects.
 
-Both functions take NumPy or JAX arrays, with any leading axes, so that the NumPyro model and its
+These functions take NumPy or JAX arrays, with any leading axes, so that the NumPyro model and its
 Gibbs sampler share them.
 """
 
@@ -33,14 +33,23 @@ def slope_prior(expected: Any, weight: Any, priors: Priors) -> tuple[Array, Arra
     """The mean and covariance of the north star's standardised slopes on the candidates.
 
     With `slope_mean` 1 and `slope_sd` 0 they are those of an inverse Wishart prior about
-    `expected`, worth `weight` experiments. The two further terms let the north star's row follow
-    its sampling-error correlations more or less closely than the other rows do, or reverse them:
-    as a whole, and in the differences between candidates.
+    `expected`, worth `weight` experiments.
+    """
+    centre, inverse, trust = slope_pattern(expected, priors)
+    gain = (1 + centre.shape[-1] / weight)[..., None]
+    return gain**0.5 * centre, inverse / weight[..., None, None] + gain[..., None] * trust
+
+
+def slope_pattern(expected: Any, priors: Priors) -> tuple[Array, Array, Array]:
+    """The parts of `slope_prior` that the weight only scales.
+
+    The last lets the north star's row follow its sampling-error correlations more or less closely
+    than the other rows do, or reverse them: as a whole, and in the differences between candidates.
     """
     xp = expected.__array_namespace__()
     row, inverse = expected[..., 0, 1:], xp.linalg.inv(expected[..., 1:, 1:])
     whole = (inverse @ row[..., None])[..., 0]
     contrast = whole - inverse.sum(-1) * row.mean(-1, keepdims=True)
-    gain = xp.sqrt((1 + row.shape[-1] / weight) / (1 - (whole * row).sum(-1)))[..., None]
-    trust = priors.slope_sd**2 * (outer(gain * whole) + outer(gain * contrast) / 3)
-    return priors.slope_mean * gain * whole, inverse / weight[..., None, None] + trust
+    residual = xp.sqrt(1 - (whole * row).sum(-1))[..., None]
+    trust = priors.slope_sd**2 * (outer(whole / residual) + outer(contrast / residual) / 3)
+    return priors.slope_mean * whole / residual, inverse, trust

@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 
 from proxyrank.archive import Array, Estimates, mean_of_known
-from proxyrank.models.convergence import convergence
+from proxyrank.models.convergence import has_mixed
 from proxyrank.models.gibbs import running
 from proxyrank.models.gibbs.prior import prior_scale_matrices
-from proxyrank.models.hierarchical.data import Data
+from proxyrank.models.hierarchical.data import Data, is_confounded
 from proxyrank.models.hierarchical.inference import MOST_TOGETHER, Joint, infer
 from proxyrank.models.hierarchical.population import correlations
 from proxyrank.models.posterior import DRAW, MATRIX, Fitted, Variables, normal_readings
@@ -24,7 +24,7 @@ def fit(
 
     def runner(data: Data) -> running.Run:
         def mixed(covariance: Array) -> bool:
-            return convergence([correlations(covariance, data.weights)]).mixed
+            return has_mixed(correlations(covariance, data.weights))
 
         return running.run(data, priors, sampler, mixed, pointwise=pointwise)
 
@@ -82,14 +82,18 @@ def _notes(estimates: Estimates, groups: int, kept: int) -> list[str]:
     unknown = np.isnan(plain.north_star_covariance) & np.isfinite(
         plain.effect + plain.effect[:, :1]
     )
+    confounded = is_confounded(estimates)
     notes = {
         "The archive has no sampling covariances, so they are learned from how its large and small "
-        "experiments differ. Where the sizes are alike, the result rests on their prior.": (
-            estimates.level == "variances"
-        ),
+        "experiments differ.": estimates.level == "variances" and not confounded,
+        "The archive has no sampling covariances, and its experiments are of about one size, so "
+        "nothing tells shared error from signal. Each candidate is fitted alone, and its interval "
+        "allows for any shared error. Covariances, from `summarize`, would narrow it.": confounded,
         f"{unknown.sum()} cells lack their sampling covariance with the north star. The usual "
         "sampling-error correlation stands in.": estimates.level == "pairs" and unknown.any(),
         f"With over {MOST_TOGETHER} base metrics, the candidates were fitted in {groups} groups. "
-        f"Covariances and shrunken effects are for the {kept} with the clearest links.": groups > 1,
+        f"Covariances and shrunken effects are for the {kept} with the clearest links.": (
+            groups > 1 and not confounded
+        ),
     }
     return [note for note, holds in notes.items() if holds]

@@ -18,7 +18,7 @@ from proxyrank.models.gibbs.running import (
     precise_enough,
     short_run,
 )
-from proxyrank.models.hierarchical.data import Data
+from proxyrank.models.hierarchical.data import Data, is_confounded
 from proxyrank.models.hierarchical.population import correlations
 from proxyrank.models.priors import Priors
 from proxyrank.models.ranking_rule import (
@@ -28,7 +28,7 @@ from proxyrank.models.ranking_rule import (
     needed_link,
     verdict_of,
 )
-from proxyrank.progress import progress_bar
+from proxyrank.threads import in_threads
 
 # A sweep's time grows as the cube of the base metrics. Past this many they are fitted in groups, so
 # that it grows only as their number.
@@ -95,25 +95,36 @@ def infer(estimates: Estimates, runner: Runner, *, progress: bool = False) -> In
             f"{len(estimates.effect):,} experiments on {size:,} metrics are too many to fit: the "
             f"limit is {MOST_CELLS:,} effects. Keep recent experiments, or fewer metrics."
         )
-    if size <= MOST_TOGETHER:
+    if fits_together(base):
         whole = _joint(base, runner)
         own = base_correlations(whole.run.sites["covariance"])
         return Inference(whole.rho, verdict_of(own), lambda: whole, 1)
 
     groups, own = metric_groups(base), base.metrics[1:] - 1
-    parts = [
-        _joint(among(estimates, group), runner).rho[..., group]
-        for group in progress_bar(groups, label="Fitting groups of metrics", show=progress)
-    ]
+    parts = in_threads(
+        lambda group: _joint(among(estimates, group), runner).rho[..., group],
+        groups,
+        label="Fitting groups of metrics" * progress,
+    )
     rho = np.full((*parts[0].shape[:2], len(base.weights)), np.nan)
     rho[..., np.concatenate(groups)] = np.concatenate(parts, -1)
 
     # Only links that chance cannot explain are kept, so that the choice barely flatters them.
     clarity = np.array([clearest_link(rho[..., [j]]) for j in own])
     count = np.clip((clarity >= needed_link(len(groups))).sum(), 1, GROUP)
+    count = 1 if is_confounded(base.estimates) else count
     clearest = np.sort(own[np.argsort(-clarity)[:count]])
     verdict = verdict_of(rho[..., own], len(groups))
     return Inference(rho, verdict, lambda: _joint(among(estimates, clearest), runner), len(groups))
+
+
+def fits_together(base: BaseMetrics) -> bool:
+    """Whether one run takes all base metrics.
+
+    Where signal and shared error are confounded, what one candidate seemed to say of another would
+    be the prior's doing. Each is then fitted alone, and its interval spans what the data allow.
+    """
+    return len(base.metrics) - 1 <= (1 if is_confounded(base.estimates) else MOST_TOGETHER)
 
 
 def metric_groups(base: BaseMetrics) -> list[Array]:
@@ -121,6 +132,7 @@ def metric_groups(base: BaseMetrics) -> list[Array]:
     # Dealt out in turn, so that each group sees the factors that neighbouring metrics share.
     scored, own = np.flatnonzero(np.isfinite(base.weights[:, 0])), base.metrics[1:] - 1
     size = GROUP if base.estimates.level == "full" else POOLED_GROUP
+    size = 1 if is_confounded(base.estimates) else size
     return [
         part[first :: -(-len(part) // size)]
         for part in (own, np.setdiff1d(scored, own))
@@ -130,18 +142,27 @@ def metric_groups(base: BaseMetrics) -> list[Array]:
 
 def bayes(estimates: Estimates, priors: Priors | None = None) -> Array:
     """The posterior mean of ρ (..., candidate), from a short run of the sampler of `fit`."""
-    scores = np.full((*estimates.batch_shape, estimates.candidate_count), np.nan)
-    for index in np.ndindex(estimates.batch_shape):
-        if can_be_modelled(archive := estimates[index]):
-            scores[index] = infer(archive, partial(short_run, priors=priors)).rho.mean((0, 1))
-    return scores
+
+    def scores(index: tuple[int, ...]) -> Array:
+        if not can_be_modelled(archive := estimates[index]):
+            return np.full(estimates.candidate_count, np.nan)
+        return infer(archive, partial(short_run, priors=priors)).rho.mean((0, 1))
+
+    each = in_threads(scores, np.ndindex(estimates.batch_shape))
+    return np.reshape(each, (*estimates.batch_shape, estimates.candidate_count))
 
 
 def verdict(estimates: Estimates, priors: Priors | None = None) -> Verdict:
     """Whether one archive can rank its candidates, from a short run."""
+    return scores_and_verdict(estimates, priors)[1]
+
+
+def scores_and_verdict(estimates: Estimates, priors: Priors | None = None) -> tuple[Array, Verdict]:
+    """The posterior mean of ρ, and the `verdict` of the same run."""
     if not can_be_modelled(estimates):
-        return NO_OVERLAP
-    return infer(estimates, partial(short_run, priors=priors, converged=decided)).verdict
+        return np.full(estimates.candidate_count, np.nan), NO_OVERLAP
+    found = infer(estimates, partial(short_run, priors=priors, converged=decided))
+    return found.rho.mean((0, 1)), found.verdict
 
 
 def decided(covariance: Array) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from numpyro import deterministic, sample
+from numpyro import deterministic, factor, sample
 
 from proxyrank.archive.sampling_errors import outer
 from proxyrank.models.hierarchical.data import Data
@@ -34,7 +34,8 @@ def population(data: Data, priors: Priors) -> tuple[Any, Any, Any]:
     experiments, candidates = data.effect[:, 1:].shape
 
     def positive(name: str, *shape: int) -> Any:
-        return jnp.asarray(sample(name, dist.LogNormal(*priors.lognormal(name)).expand(shape)))
+        prior = dist.LogNormal(*priors.lognormal(name, data.confounded))
+        return jnp.asarray(sample(name, prior.expand(shape)))
 
     # The candidates' true effects, about a power of their sampling-error correlations.
     expected = expected_correlation(np.linalg.eigh(data.error_correlation), positive("power"))
@@ -79,6 +80,9 @@ def sampling_errors(data: Data, priors: Priors) -> tuple[Any, Any]:
     if data.unknown:
         block = sample("error_root", dist.LKJCholesky(data.unknown, priors.error_concentration))
         root = root @ jnp.eye(size).at[-data.unknown :, -data.unknown :].set(block)
+        if data.error_prior.size:  # with variances only, errors may explain what the data show
+            expected = dist.InverseWishart(size + 3, data.error_prior)
+            factor("error_prior", expected.log_prob(block @ block.T))
     if (estimated := np.isfinite(data.error_df)).any():  # then the errors are Student's t
         half = data.error_df[estimated] / 2
         inflation = sample("error_inflation", dist.InverseGamma(half, half))

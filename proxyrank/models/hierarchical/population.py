@@ -40,9 +40,10 @@ def misfit(whitened: Any) -> Any:
     weights an experiment by its squared size q_k, as a covariance does, and sums over pairs k ≠ l:
     Σ q_k q_l cos_kl and Σ q_k q_l (cos_kl² - 1 / M).
     """
-    size, q = whitened.shape[-1], (whitened**2).sum(-1)
+    xp = whitened.__array_namespace__()
+    size, q = whitened.shape[-1], xp.einsum("...km,...km->...k", whitened, whitened)
     squares = (q**2).sum(-1)
-    pairs = 2 * (squares**2 - (q**4).sum(-1))
+    pairs = 2 * (squares**2 - ((q**2) ** 2).sum(-1))
     rayleigh = ((q[..., None, :] ** 0.5 @ whitened) ** 2).sum((-2, -1)) - squares
     bingham = ((whitened.mT @ whitened) ** 2).sum((-2, -1)) - squares
     bingham -= (q.sum(-1) ** 2 - squares) / size
