@@ -16,6 +16,7 @@ import pandas as pd
 import proxyrank as pr
 from proxyrank.archive import Estimates
 from proxyrank.planning import LEVERS
+from proxyrank.planning.no_link import link_weights
 
 SIZE = 50
 # The north star's reliability, the lever, and the number of further experiments.
@@ -81,10 +82,11 @@ for seed, (reliability, lever, more) in enumerate(CASES):
         metrics=paper.metrics[:7],
         north_star=paper.metrics[0],
     )
-    posterior, rng = pr.fit(archive, rounds=2), np.random.default_rng(seed)
+    posterior, rng = pr.fit(archive), np.random.default_rng(seed)
     plan = pr.plan(archive, [more], posterior=posterior, no_link=0)
     draws = pr.models.true_effects_of(archive, posterior)
-    picked = rng.choice(len(draws.mean), futures, replace=False)
+    linked = link_weights(draws.scale_matrix / given.variance[:, 0].mean(), pr.models.Priors())
+    picked = rng.choice(len(linked), futures, p=linked / linked.sum())
     ranks, losses = np.array([refit(archive, draws, at, lever, more, rng) for at in picked]).T
     row = {"reliability": reliability, "lever": lever, "more": more}
     for name, values in {"p_can_rank": ranks, "expected_loss": losses}.items():

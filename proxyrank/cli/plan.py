@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 @click.option("--target", default=0.8, show_default=True, help="The chance that is enough.")
 @click.option(
     "--no-link",
-    default=0.2,
+    default=0.1,
     show_default=True,
     help="The prior chance that no candidate is linked to the north star.",
 )

@@ -1,6 +1,5 @@
 """`plan`: what would settle a ranking."""
 
-import warnings
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -13,7 +12,7 @@ from proxyrank.archive import Archive, Array
 from proxyrank.archive.sampling_errors import outer
 from proxyrank.errors import InputError, need_seed
 from proxyrank.planning.design import Design
-from proxyrank.planning.no_link import chance_of_no_link
+from proxyrank.planning.no_link import chance_of_no_link, link_weights
 from proxyrank.planning.preposterior import Outlook, Preposterior
 from proxyrank.progress import progress_bar
 
@@ -22,9 +21,6 @@ LEVERS = {"more": "", "larger": "_larger", "quieter": "_quieter"}
 
 # A plausible number of further experiments is at most this many, or this multiple of the archive.
 MOST_EXPERIMENTS, MOST_MULTIPLE = 1000, 10
-
-# About two Monte Carlo errors of the verdict's z after one round, as a share of its threshold.
-CLOSE = 0.12
 
 Forecast = Callable[[str, float], Outlook]
 
@@ -37,7 +33,7 @@ def plan(
     larger: float = 2.0,
     quieter: float = 0.5,
     target: float = 0.8,
-    no_link: float = 0.2,
+    no_link: float = 0.1,
     seed: int = 0,
 ) -> xr.Dataset:
     """Forecast whether more experiments, larger ones or a quieter north star would give a ranking.
@@ -45,7 +41,7 @@ def plan(
     Args:
         archive: Past experiments. New ones are taken to be like them.
         more: Numbers of further experiments. By default, from none to the most that is plausible.
-        posterior: From `fit`, of this archive. By default, a short one is fitted.
+        posterior: From `fit`, of this archive. By default, one is fitted.
         larger: The lever `larger` gives each new experiment this multiple of the usual units.
         quieter: The lever `quieter` leaves this share of the north star's sampling variance, as
             CUPED or a cap might, in past and new experiments alike.
@@ -56,7 +52,8 @@ def plan(
 
     Returns:
         By `more`: `p_can_rank`; `p_can_rank_if_linked`; and `expected_loss`, the best ρ less that
-        of the leader. If there is no link, the chance and the loss both count as zero. Each name
+        of the leader. If there is no link, the chance and the loss both count as zero. The loss
+        is NaN if the forecast covers only one of several candidates. Each name
         also ends in `_larger` and `_quieter`, for those levers.
         By `lever`: the experiments `needed` to reach the target and
         `needed_if_linked`, inf if no plausible number does; and `lever_p_can_rank` and
@@ -68,19 +65,23 @@ def plan(
     most = _rounded(max(MOST_EXPERIMENTS, MOST_MULTIPLE * count))
     sizes = _usual_sizes(count, most) if more is None else _checked_sizes(more)
     _check_options(larger, quieter, target, no_link)
-    posterior = _short_fit(archive, seed) if posterior is None else posterior
+    posterior = models.fit(archive, seed=seed) if posterior is None else posterior
     draws = models.true_effects_of(archive, posterior, need_seed(seed))
     design = Design.of(archive.estimates, draws)
     covered = np.isfinite(draws.weights.sum(1))
+    sigma = _as_scale_matrices(draws) / outer(design.unit)
+    linked = link_weights(sigma, models.priors_of(posterior))
     future = Preposterior.of(
-        _as_scale_matrices(draws) / outer(design.unit),
+        sigma,
+        linked,
         draws.tail_df,
         draws.weights[covered] * design.unit[1:],
         draws.verdict["evidence"]["least_z"],
         seed,
     )
     sigmas = np.array([stratum.sigma for stratum in future.strata])
-    null = chance_of_no_link(design, np.median(draws.mean, 0) / design.unit, sigmas, no_link)
+    mean = np.median(draws.mean, 0) / design.unit
+    null = chance_of_no_link(design, mean, sigmas, linked.mean(), no_link)
     forecast = _forecast(future, design, larger, quieter)
 
     def chance(lever: str, size: float, null: float = null) -> float:
@@ -89,6 +90,8 @@ def plan(
         return (1 - null) * forecast(lever, size).p_can_rank
 
     def loss(lever: str, size: float) -> float:
+        if covered.sum() == 1 < np.isfinite(posterior["posterior"]["rho"][0, 0]).sum():
+            return np.nan  # the rivals were fitted apart
         return (1 - null) * forecast(lever, size).loss
 
     def needed(lever: str, null: float) -> float:
@@ -106,7 +109,9 @@ def plan(
     names = ("needed", "needed_if_linked", "lever_more", "lever_p_can_rank", "lever_loss")
     variables |= {name: ("lever", [row[at] for row in levers]) for at, name in enumerate(names)}
     found = xr.Dataset(variables, {"more": sizes, "lever": list(LEVERS)})
-    gain = -found["lever_loss"] if draws.verdict["can_rank"] else found["lever_p_can_rank"]
+    gain = (
+        -found["lever_loss"].fillna(0) if draws.verdict["can_rank"] else found["lever_p_can_rank"]
+    )
     return found.assign(can_rank=draws.verdict["can_rank"]).assign_attrs(
         north_star=archive.north_star,
         lower_is_better=list(archive.settings.lower_is_better or ()),
@@ -123,17 +128,6 @@ def plan(
         no_link=no_link,
         notes=_notes(archive, covered),
     )
-
-
-def _short_fit(archive: Archive, seed: int) -> xr.DataTree:
-    """One round of sampling serves a forecast. A close verdict gets all, to agree with `rank`."""
-    with warnings.catch_warnings(action="ignore", category=models.ConvergenceWarning):
-        posterior = models.fit(archive, seed=seed, rounds=1)
-    settings = models.settings_of(posterior)
-    evidence = settings["verdict"]["evidence"]
-    close = abs(evidence["z"] / evidence["least_z"] - 1) < CLOSE
-    unsure = close and settings["convergence"]["problems"]
-    return models.fit(archive, seed=seed) if unsure else posterior
 
 
 def _as_scale_matrices(draws: models.TrueEffects) -> Array:
@@ -204,7 +198,7 @@ def _check_options(larger: float, quieter: float, target: float, no_link: float)
 def _notes(archive: Archive, covered: Array) -> list[str]:
     notes = {
         f"The forecast covers {covered.sum()} of the {len(covered)} candidates. The others have "
-        "too few data, or were fitted apart because there are so many.": not covered.all(),
+        "too few data, or were fitted apart.": not covered.all(),
         "The archive has no sampling covariances, so the forecast is rough. Supplying them, with "
         "`summarize` on unit rows, may help more than any lever.": archive.level == "variances",
         "Arms that share a control are counted as separate experiments, which flatters the "

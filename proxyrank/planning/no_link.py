@@ -10,6 +10,7 @@ from scipy.special import expit, logit, logsumexp
 
 from proxyrank.archive import Array
 from proxyrank.archive.sampling_errors import outer
+from proxyrank.models import Priors
 from proxyrank.planning.design import Design, precision
 
 R_SQUARED = (np.arange(20) + 0.5) / 20
@@ -21,13 +22,27 @@ def unlinked(sigma: Array) -> Array:
     return np.asarray(sigma * (candidate == candidate[:, None]))
 
 
-def chance_of_no_link(design: Design, mean: Array, sigmas: Array, prior: float) -> float:
-    """Its posterior probability. `sigmas` are equally likely values of Σ under a link.
+def link_weights(sigma: Array, priors: Priors) -> Array:
+    """Weights that turn posterior draws of Σ into draws given a link. Their prior mean is 1.
 
-    The Bayes factor against a link is the posterior mean of the same factor at a given Σ.
+    The model's wide prior lets the north star have next to no true effects, which is a way of having
+    no link. So that this is not counted twice, the prior under a link falls to zero there, as a
+    non-local prior does (Johnson and Rossell 2010). It is halved at the prior's median.
+    """
+    median = np.exp(2 * priors.lognormal("north_star_scale").loc)
+    return np.asarray(2 * sigma[:, 0, 0] / (sigma[:, 0, 0] + median))
+
+
+def chance_of_no_link(
+    design: Design, mean: Array, sigmas: Array, mean_link_weight: float, prior: float
+) -> float:
+    """Its posterior probability. `sigmas` are equally likely values of Σ in the posterior.
+
+    The Bayes factor against a link is the posterior mean of the same factor at a given Σ, over
+    that of `link_weights`.
     """
     against = [-log_bayes_factor(design, mean, unlinked(sigma)) for sigma in sigmas]
-    return float(expit(logit(prior) + logsumexp(against) - np.log(len(sigmas))))
+    return float(expit(logit(prior) + logsumexp(against) - np.log(len(sigmas) * mean_link_weight)))
 
 
 def log_bayes_factor(design: Design, mean: Array, sigma: Array) -> float:

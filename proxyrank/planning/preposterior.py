@@ -1,9 +1,10 @@
 """The posterior as it would be after more data, without refitting.
 
 A draw of Σ is taken as the truth, and new experiments give a normal estimate of its moments, with
-their Fisher information. Today's posterior is taken as a mixture of normals, one for each stratum
-of the north star's true-effect variance, since how large that is decides what can be learned. Each
-is then updated in closed form (a Gaussian sum filter), for atanh ρ of every candidate.
+their Fisher information. Today's posterior is taken as a mixture of normals, in strata of the
+north star's true-effect variance, which decides what can be learned, and of the first principal
+component of the ρ. Each is then updated in closed form (a Gaussian sum filter), for atanh ρ of every
+candidate.
 
 Part of atanh ρ is not linear in the moments. When a share φ of the linear part's variance has been
 learned, φ² of that residual's is taken as learned too, as holds for a quadratic term.
@@ -21,7 +22,7 @@ from proxyrank.planning.design import moments
 from proxyrank.sim.generator import stream
 
 # A stratum's covariance needs several draws for each moment.
-MOST_STRATA, DRAWS_PER_MOMENT = 8, 6
+MOST_CUTS, DRAWS_PER_MOMENT = 4, 6
 
 # So many give a probability a Monte Carlo error of about 0.01.
 FUTURES = 2000
@@ -42,6 +43,7 @@ class Stratum(NamedTuple):
     residual: Array  # (future, target)
     residual_noise: Array  # (future, target): the residual of another draw
     regret: Array  # (future, candidate): the best ρ less each candidate's
+    weight: Array  # (future,): how likely it is, given a link
 
 
 class Outlook(NamedTuple):
@@ -58,21 +60,25 @@ class Preposterior(NamedTuple):
     least_z: float
 
     @classmethod
-    def of(cls, sigma: Array, tail_df: Array, weights: Array, least_z: float, seed: int) -> Self:
-        """From draws of Σ, and the candidates' weights on its base metrics."""
+    def of(
+        cls, sigma: Array, linked: Array, tail_df: Array, weights: Array, least_z: float, seed: int
+    ) -> Self:
+        """From draws of Σ, their weights given a link, and the candidates' on the base metrics."""
         rng, observed = stream(seed, "futures"), moments(sigma)
         base = sigma.shape[-1] - 1
         rho = models.correlations(sigma, np.vstack([np.eye(base), weights]))
         target = np.arctanh(rho.clip(-1 + 1e-12, 1 - 1e-12))
         regret = rho[:, base:].max(1, keepdims=True) - rho[:, base:]
-        count = np.clip(len(sigma) // (DRAWS_PER_MOMENT * observed.shape[1]), 1, MOST_STRATA)
+        cuts = int(
+            np.clip(np.sqrt(len(sigma) / DRAWS_PER_MOMENT / observed.shape[1]), 1, MOST_CUTS)
+        )
 
         def stratum(rows: Array) -> Stratum:
             centred, mean = observed[rows] - observed[rows].mean(0), target[rows].mean(0)
             standard = centred / centred.std(0)
             residual = target[rows] - mean
             residual -= standard @ np.linalg.lstsq(standard, residual)[0]
-            true = np.resize(rng.permutation(len(rows)), FUTURES // count)
+            true = np.resize(rng.permutation(len(rows)), FUTURES // cuts**2)
             return Stratum(
                 sigma=sigma[rows].mean(0),
                 tail_df=float(np.median(tail_df[rows])),
@@ -86,17 +92,26 @@ class Preposterior(NamedTuple):
                 residual=residual[true],
                 residual_noise=rng.choice(residual, len(true)),
                 regret=regret[rows[true]],
+                weight=linked[rows[true]],
             )
 
-        parts = np.array_split(np.argsort(sigma[:, 0, 0]), count)
-        return cls([stratum(rows) for rows in parts], least_z)
+        def cut(rows: Array, key: Array) -> list[Array]:
+            return np.array_split(rows[np.argsort(key[rows])], cuts)
+
+        component = np.linalg.svd(target[:, :base], full_matrices=False)[0][:, 0]
+        by_variance = cut(np.arange(len(sigma)), sigma[:, 0, 0])
+        return cls(
+            [stratum(rows) for part in by_variance for rows in cut(part, component)], least_z
+        )
 
     def outlook(self, information: Sequence[Array]) -> Outlook:
         """After data that hold this information on the moments, if each stratum is the true one."""
         found = [self._outlook(*pair) for pair in zip(self.strata, information, strict=True)]
-        return Outlook(*np.mean(found, 0).tolist())
+        weight = np.concatenate([part.weight for part in self.strata])
+        return Outlook(*np.average(np.concatenate(found, 1), 1, weight).tolist())
 
-    def _outlook(self, true: Stratum, information: Array) -> Outlook:
+    def _outlook(self, true: Stratum, information: Array) -> Array:
+        """Whether each future ranks, and its loss."""
         # The data are root' · moments + standard normal noise.
         sd = np.sqrt(np.diag(true.moment_covariance))
         values, vectors = np.linalg.eigh(information * np.outer(sd, sd))
@@ -121,4 +136,4 @@ class Preposterior(NamedTuple):
         variance = (weight[..., None] * (scatter + np.array(variances)[:, None, :base])).sum(0)
         ranks = (mean[:, :base] ** 2 >= self.least_z**2 * variance).any(1)
         leader = mean[:, base:].argmax(1)
-        return Outlook(ranks.mean(), true.regret[np.arange(len(leader)), leader].mean())
+        return np.array([ranks, true.regret[np.arange(len(leader)), leader]])

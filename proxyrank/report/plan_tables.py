@@ -20,7 +20,7 @@ def findings(plan: xr.Dataset) -> list[str]:
     """How many more experiments it takes, and which lever helps most."""
     facts = plan.attrs
     if plan["can_rank"] and facts["candidates"] == 1:
-        return ["This archive already shows a link, and there is no other candidate to compare."]
+        return ["This archive already shows a link, and the forecast covers no other candidate."]
     if plan["can_rank"]:
         return [
             "This archive can already rank. Taking its leader is expected to lose "
@@ -55,7 +55,10 @@ def side_by_side(plan: xr.Dataset) -> pd.DataFrame:
     columns = {"more experiments": [f"{size:,}" for size in plan["more"].values]}
     for lever, name in lever_names(plan).items():
         chance, loss = (plan[n + LEVERS[lever]].values for n in ("p_can_rank", "expected_loss"))
-        columns[name] = [f"{percent(p)} ({x:.3f})" for p, x in zip(chance, loss, strict=True)]
+        columns[name] = [
+            percent(p) + f" ({x:.3f})" * bool(np.isfinite(x))
+            for p, x in zip(chance, loss, strict=True)
+        ]
     return pd.DataFrame(columns)
 
 

@@ -101,7 +101,9 @@ def short_run(
     if data.error_prior.size:
         chains, least = 4, max(least, 160)
     draws = max(least, -(-draws // chains))
-    sampler = Sampler(warmup=least // 3, draws=draws, rounds=SHORT_ROUNDS, seed=seed, progress=False)
+    sampler = Sampler(
+        warmup=least // 3, draws=draws, rounds=SHORT_ROUNDS, seed=seed, progress=False
+    )
     return run(data, priors or Priors(), sampler, converged or precise_enough, chains=chains)
 
 
