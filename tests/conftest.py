@@ -50,15 +50,18 @@ OMEGA = np.array([[4, 0.6, 0.4, 3.2], [0.6, 1, 0.2, 0], [0.4, 0.2, 1, 0], [3.2, 
 def draw():
     """A function that gives a Gaussian archive, and its true north-star effects.
 
-    `change` alters the true effects in place, and `labels` are arguments of `from_arrays`.
+    `change` alters the true effects in place, `spread` is that of the sampling variances, and
+    `labels` are arguments of `from_arrays`.
     """
 
-    def archive(count, seed, sigma=SIGMA, level="full", unit=1.0, change=None, **labels):
+    def archive(
+        count, seed, sigma=SIGMA, level="full", unit=1.0, change=None, spread=0.5, **labels
+    ):
         rng, zero = np.random.default_rng(seed), np.zeros(4)
         true = rng.multivariate_normal(zero, sigma, count)
         if change:
             change(true)
-        noise = rng.uniform(0.5, 1.5, (count, 1))
+        noise = rng.uniform(1 - spread, 1 + spread, (count, 1))
         effect = (true + np.sqrt(noise) * rng.multivariate_normal(zero, OMEGA, count)) * unit
         omega = noise[..., None] * OMEGA * np.outer(unit, unit)
         variance = np.diagonal(omega, axis1=1, axis2=2)

@@ -118,7 +118,7 @@ class Preposterior(NamedTuple):
         root = (vectors * np.sqrt(values.clip(0)) @ vectors.T) / sd[:, None]
         data = true.truth @ root + true.noise
 
-        log_weight, means, variances = [], [], []
+        log_weight, means, variances, shares = [], [], [], []
         for part in self.strata:
             total = root.T @ part.moment_covariance @ root + np.eye(len(root))
             whiten = np.linalg.inv(np.linalg.cholesky(total))
@@ -129,10 +129,15 @@ class Preposterior(NamedTuple):
             share = np.minimum(learned / (part.variance - part.residual_variance), 1) ** 2
             residual = share * true.residual + np.sqrt(share * (1 - share)) * true.residual_noise
             means.append(part.mean + surprise @ gain + residual)
+            shares.append(share)
             variances.append(part.variance - learned - share * part.residual_variance)
         weight, base = softmax(log_weight, 0), len(true.sigma) - 1
         mean = (weight[..., None] * means).sum(0)
         scatter = (np.array(means)[..., :base] - mean[:, :base]) ** 2
+        # What the strata disagree on is not linear in the moments, and is learned likewise.
+        at = next(at for at, part in enumerate(self.strata) if part is true)
+        scatter *= 1 - shares[at][:base]
+        mean += shares[at] * (means[at] - mean)
         variance = (weight[..., None] * (scatter + np.array(variances)[:, None, :base])).sum(0)
         ranks = (mean[:, :base] ** 2 >= self.least_z**2 * variance).any(1)
         leader = mean[:, base:].argmax(1)

@@ -125,7 +125,8 @@ def test_the_measured_north_star_follows_its_predictive_distribution(past, draw,
 
 
 def test_an_unknown_covariance_is_not_taken_as_zero(draw):
-    proxy = pr.choose(draw(300, 2, level="variances")[0], quick=True)
+    proxy = pr.choose(draw(300, 2, level="variances")[0], candidates=["orders"], quick=True)
+    proxy = replace(proxy, model=known_model(draw.sigma[:2, :2]))
     names = {"metrics": ["profit", "orders"], "north_star": "profit", "variance": [[1, 9]]}
     unknown = proxy.predict(pr.Archive.from_arrays([[0, 9]], **names), use_north_star=True)
     zero = proxy.predict(pr.Archive.from_arrays([[0, 9]], [[1, 0]], **names), use_north_star=True)

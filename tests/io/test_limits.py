@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import proxyrank as pr
+
 
 def many_metrics(path):
     index = pd.MultiIndex.from_product([range(10), range(20_000)], names=["experiment", "metric"])
@@ -34,3 +36,12 @@ def test_refused_cheaply(tmp_path, write, run_limited):
     result = run_limited(*words, DATA=2**30, CPU=10)
     assert result.returncode == 2
     assert message in result.stderr
+
+
+def test_an_archive_too_large_to_fit_is_refused_cheaply(tmp_path, run_limited):
+    effect = np.random.default_rng(0).standard_normal((21_000, 101))
+    names = {"metrics": [f"m{j}" for j in range(101)], "north_star": "m0"}
+    pr.Archive.from_arrays(effect, variance=1 + 0 * effect, **names).save(tmp_path / "a.nc")
+    result = run_limited("rank", tmp_path / "a.nc", DATA=2**30, CPU=10)
+    assert result.returncode == 2
+    assert "limit is 2,000,000" in result.stderr

@@ -383,6 +383,25 @@ def test_with_variances_only_the_result_is_wider_and_says_why():
     assert unknown.std(("chain", "draw")).mean() > known.std(("chain", "draw")).mean()
 
 
+def test_with_variances_only_and_one_size_shared_error_is_not_read_as_signal():
+    rng, errors = np.random.default_rng(0), 0.6 + 0.4 * np.eye(4)
+    true = errors * np.outer(*[np.arange(4) > 0] * 2) + np.diag([0.7, 0, 0, 0])  # every ρ is 0
+    effect = rng.multivariate_normal(np.zeros(4), true + errors, 150)
+    names = {"metrics": list("yabc"), "north_star": "y"}
+    tree = pr.fit(pr.Archive.from_arrays(effect, variance=1 + 0 * effect, **names))
+    ranking = pr.rank(tree)
+    assert not ranking["can_rank"]
+    assert (ranking["lower"] < 0).all()
+    assert "of about one size" in models.settings_of(tree)["notes"][0]
+
+
+def test_the_number_of_cores_changes_no_draw(monkeypatch):
+    archive = labelled(simulate(3, 30))
+    together = pr.fit(archive, **BRIEF)["posterior"]["rho"]
+    monkeypatch.setattr("os.cpu_count", lambda: 1)
+    np.testing.assert_array_equal(pr.fit(archive, **BRIEF)["posterior"]["rho"], together)
+
+
 @pytest.mark.parametrize("slope", [-2, 2])
 def test_with_few_data_rho_takes_the_sign_that_the_prior_gives_the_errors(slope):
     estimates = simulate(16, 40, signal=(0, 1.5), rho=0 * RHO)

@@ -101,10 +101,18 @@ def test_archives_with_less_covariance_and_missing_cells_get_a_plan(draw, level)
     def gaps(true):
         true[:4, 0] = true[4:8, 2] = np.nan
 
-    archive, posterior = fitted(draw(40, 3, level=level, change=gaps)[0])
+    archive, posterior = fitted(draw(40, 3, level=level, change=gaps, spread=0.9)[0])
     plan = pr.plan(archive, [20, 500], posterior=posterior)
     assert plan["expected_loss"][0] > plan["expected_loss"][1] > 0
     assert any("rough" in note for note in plan.attrs["notes"]) == (level == "variances")
+
+
+def test_the_loss_is_undefined_where_the_candidates_were_fitted_apart(draw):
+    archive, posterior = fitted(draw(40, 3, level="variances", spread=0)[0])
+    plan = pr.plan(archive, [20], posterior=posterior)
+    assert plan["expected_loss"].isnull().all()
+    assert "covers 1 of the 3" in plan.attrs["notes"][0]
+    assert "nan" not in f"{plan_tables.findings(plan)} {plan_tables.side_by_side(plan)}"
 
 
 def test_units_do_not_matter(draw, plan):

@@ -89,7 +89,8 @@ def correlation_step(
 
     Each row in turn is a regression on the others, with slopes g and residual variance 1 - g'Pg.
     The proposal is Crank and Nicolson's (Cotter and others 2013), about the normal distribution
-    that least squares on the `count` observed rows gives g.
+    that least squares on the `count` observed rows gives g. That would stick in the tails, so one
+    in three is a random walk of the same shape.
     """
     size, ridged = len(matrix), observed.copy()
     for i in range(size):
@@ -116,12 +117,13 @@ def correlation_step(
             noise[i] -= noise_j * fitted[i]
         total = tolerance + dot(gradient, along)
         stray = dot(gradient, noise) + math.sqrt(tolerance) * normal(rng)
-        keep = rng.random()
+        walks, keep = rng.random() < 1 / 3, rng.random()
+        step = math.exp(normal(rng)) * 2 / math.sqrt(size) if walks else math.sqrt(1 - keep * keep)
         for i in range(size):
-            centre = fitted[i] + along[i] * gap / total
             both[0, i] = precision[j, i] / precision[j, j]
+            centre = both[0, i] if walks else fitted[i] + along[i] * gap / total
             both[1, i] = centre + keep * (both[0, i] - centre)
-            both[1, i] += math.sqrt(1 - keep * keep) * (noise[i] - along[i] * stray / total)
+            both[1, i] += step * (noise[i] - along[i] * stray / total)
         both[1, j] = 1
 
         log_ratio, variance = 0.0, 1.0
@@ -131,6 +133,7 @@ def correlation_step(
             squares = dot(row, matvec(observed, row))
             miss = dot(gradient, row) - dot(gradient, fitted) - gap
             proposal = (squares + 0.1 * dot(row, row)) / residual + miss * miss / tolerance
+            proposal = 0.0 if walks else proposal
             log_ratio += sign * (proposal - power * math.log(variance) - squares / variance) / 2
         if accept(rng, log_ratio):
             before, covariance = precision[j, j], matvec(matrix, both[1])

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from proxyrank.archive import Array, Estimates, mean_of_known
-from proxyrank.models.convergence import has_mixed
+from proxyrank.models.convergence import convergence
 from proxyrank.models.gibbs import running
 from proxyrank.models.gibbs.prior import prior_scale_matrices
 from proxyrank.models.hierarchical.data import Data, is_confounded
@@ -24,7 +24,7 @@ def fit(
 
     def runner(data: Data) -> running.Run:
         def mixed(covariance: Array) -> bool:
-            return has_mixed(correlations(covariance, data.weights))
+            return convergence([correlations(covariance, data.weights)]).mixed
 
         return running.run(data, priors, sampler, mixed, pointwise=pointwise)
 
