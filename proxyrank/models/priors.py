@@ -58,18 +58,21 @@ class Priors:
     def lognormal(self, site: str, confounded: bool = False) -> LogNormal:
         """The prior of a positive site of the hierarchical model. Each is wide, and learned.
 
-        A `confounded` archive cannot learn the two weights. Left wide, they would pile ρ up at ±1.
+        A `confounded` archive cannot learn the two weights. Left wide, they would pile ρ up at ±1,
+        so they are held where its prior is about uniform.
         """
         median, log_sd = {
             "power": (1, 0.7),
             "weight": (self.prior_experiments, 1),
             "tail_df": (self.tail_df, 1),
-            # Often a candidate all but duplicates the north star. With a prior of (1, 1.5), 90%
-            # intervals held 85% of real correlations, and 78% in a study that has such pairs.
-            "north_star_weight_ratio": (0.5, 3),
+            # Wide, as a candidate often all but duplicates the north star: at a log sd of 1.5, 90%
+            # intervals held 78% of correlations in a study with such pairs. At 3 and a median of
+            # 0.5, prediction intervals held only 82% where the north star was mostly noise.
+            "north_star_weight_ratio": (1, 2.4),
             # In standard errors of the archive's average experiment.
             "typical_sd": (0.5, 1.5),
             "north_star_scale": (0.3, 1.5),
         }[site]
-        held = confounded and site in ("weight", "north_star_weight_ratio")
-        return LogNormal(math.log(median), 0.3 if held else float(log_sd))
+        if confounded and site in ("weight", "north_star_weight_ratio"):
+            median, log_sd = median if site == "weight" else 0.5, 0.3
+        return LogNormal(math.log(median), float(log_sd))
