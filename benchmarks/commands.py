@@ -2,7 +2,8 @@
 
     python benchmarks/commands.py [--beside CHECKOUT] [--rows "rank 12" report] [--limit 300]
 
-Each command runs once, in a fresh process with an empty compilation cache. Keep the machine idle.
+Each command runs once, in a fresh process with JAX's compilation cache empty. Numba compiles the
+sampler once after an install, and only the first row pays for that. Keep the machine idle.
 """
 
 import argparse
@@ -36,7 +37,9 @@ class Timing(NamedTuple):
 
 
 REPORT = "report archive.nc --out {scratch}/report.html"
+FIRST = "first rank after an install, 12x3"
 WITH_PEER = {
+    FIRST: ("rank archive.nc", Input("paper", 12, 3)),
     "rank 12x3": ("rank archive.nc", Input("paper", 12, 3)),
     "rank 262x69": ("rank archive.nc", Input("paper", 262, 69)),
     "diagnose 262x69": ("diagnose archive.nc", Input("paper", 262, 69)),
@@ -165,8 +168,9 @@ def main() -> int:
     print("|---|--:|--:|--:|--:|--:|", flush=True)
     failed = False
     with tempfile.TemporaryDirectory() as inputs:
+        os.environ["NUMBA_CACHE_DIR"] = str(Path(inputs, "compiled"))
         for name, (command, given) in ROWS.items():
-            if not any(part in name for part in args.rows):
+            if name != FIRST and not any(part in name for part in args.rows):
                 continue
             peer = args.beside.resolve() if args.beside and name in WITH_PEER else None
             folder = Path(inputs, "-".join(words := list(map(str, given))))

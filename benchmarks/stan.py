@@ -98,7 +98,7 @@ def compare_first_run(archive, their_seconds):
     with tempfile.TemporaryDirectory() as cache:
         archive.save(path := Path(cache, "archive.nc"))
         rank = [Path(sys.executable).with_name("proxyrank"), "rank", path]
-        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache, "NUMBA_CACHE_DIR": cache}
         command = [sys.executable, "-c", PEAK_MEMORY, *rank]
         for name in ("first-ever rank", "second rank"):
             peak, seconds = timed(subprocess.check_output, command, env=environment)

@@ -13,9 +13,7 @@ from proxyrank.cli.printing import (
     format_option,
     mark_lower_is_better,
     note,
-    print_frame,
-    print_json,
-    print_paragraph,
+    print_findings,
 )
 from proxyrank.cli.reading import READING, note_exclusions
 from proxyrank.errors import InputError
@@ -83,14 +81,7 @@ def command(
 
         save(horizon(found), plot)
     exact = found.to_dataframe().reset_index()
-    if output_format == "json":
-        print_json({**facts, "summary": " ".join(findings), "rows": exact.to_dict("records")})
-    elif output_format == "csv":
-        print_frame(exact, "csv")
-        note(" ".join(findings))
-    else:
-        print_paragraph(findings)
-        print_frame(tables.by_day(found), "table")
+    print_findings(findings, facts, exact, tables.by_day(found), output_format)
     if found["comparisons"].min() < facts["comparisons"]:
         note(
             f"Note: Of the {facts['comparisons']} comparisons, each day leaves out those that had "

@@ -6,7 +6,11 @@ import click
 
 from proxyrank.cli.outputs import plot_option
 from proxyrank.cli.parsing import numbers, repeated, seed_option
-from proxyrank.cli.printing import format_option, note, print_frame, print_json, print_paragraph
+from proxyrank.cli.printing import (
+    format_option,
+    note,
+    print_findings,
+)
 from proxyrank.cli.reading import archive_options
 
 if TYPE_CHECKING:
@@ -67,17 +71,9 @@ def command(
         from proxyrank.report.plots.saving import save
 
         save(levers(plan), plot)
-    if output_format == "json":
-        by_lever = tables.by_lever(plan).reset_index()
-        rows = {"levers": by_lever.to_dict("records"), "rows": exact.to_dict("records")}
-        facts = {"can_rank": plan["can_rank"].item(), **plan.attrs}
-        print_json({**facts, "summary": " ".join(findings), **rows})
-    elif output_format == "csv":
-        print_frame(exact, "csv")
-        note(" ".join(findings))
-    else:
-        print_paragraph(findings)
-        title = "The chance of a ranking (and the expected loss in ρ)"
-        print_frame(tables.side_by_side(plan), "table", title)
+    by_lever = tables.by_lever(plan).reset_index().to_dict("records")
+    facts = {"can_rank": plan["can_rank"].item(), **plan.attrs, "levers": by_lever}
+    title = "The chance of a ranking (and the expected loss in ρ)"
+    print_findings(findings, facts, exact, tables.side_by_side(plan), output_format, title)
     for sentence in plan.attrs["notes"]:
         note(f"Note: {sentence}")

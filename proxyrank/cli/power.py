@@ -4,7 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from proxyrank.cli.printing import format_option, note, print_frame, print_json, print_paragraph
+from proxyrank.cli.printing import (
+    format_option,
+    note,
+    print_findings,
+)
 from proxyrank.cli.saved_proxy import proxy_argument
 
 if TYPE_CHECKING:
@@ -38,13 +42,6 @@ def command(proxy: "Proxy", output_format: str, **options: Any) -> None:
 
     found = proxy.power(**options)
     findings, exact = tables.findings(found), found.to_dataframe().reset_index()
-    if output_format == "json":
-        print_json({**found.attrs, "summary": " ".join(findings), "rows": exact.to_dict("records")})
-    elif output_format == "csv":
-        print_frame(exact, "csv")
-        note(" ".join(findings))
-    else:
-        print_paragraph(findings)
-        print_frame(tables.side_by_side(found), "table")
+    print_findings(findings, found.attrs, exact, tables.side_by_side(found), output_format)
     for sentence in found.attrs["notes"]:
         note(f"Note: {sentence}")

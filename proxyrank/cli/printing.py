@@ -4,7 +4,7 @@ import json
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -66,6 +66,25 @@ def print_frame(frame: "pd.DataFrame", output_format: str, title: str | None = N
         from proxyrank.cli.text_tables import print_table
 
         print_table(frame, title, _width())
+
+
+def print_findings(
+    findings: list[str],
+    facts: Mapping[str, Any],
+    exact: "pd.DataFrame",
+    readable: "pd.DataFrame",
+    output_format: str,
+    title: str | None = None,
+) -> None:
+    """Sentences and a table: the `readable` one for people, and the `exact` one for programs."""
+    if output_format == "json":
+        print_json({**facts, "summary": " ".join(findings), "rows": exact.to_dict("records")})
+    elif output_format == "csv":
+        print_frame(exact, "csv")
+        note(" ".join(findings))
+    else:
+        print_paragraph(findings)
+        print_frame(readable, "table", title)
 
 
 def print_json(document: Any) -> None:

@@ -6,8 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from proxyrank.archive import Archive, Array, Estimates
-from proxyrank.archive.sampling_errors import LEAST_EIGENVALUE, usual_correlation
-from proxyrank.archive.sampling_errors import outer as outer
+from proxyrank.archive.sampling_errors import LEAST_EIGENVALUE, outer, usual_correlation
 
 # The least share of its usual error variance that any direction keeps in a prediction.
 LEAST_VARIANCE = 0.5

@@ -55,12 +55,8 @@ class Priors:
             if not least < value < math.inf:
                 raise InputError(f"the prior's `{name}` is {value}. Give a {kind} number.")
 
-    def lognormal(self, site: str, confounded: bool = False) -> LogNormal:
-        """The prior of a positive site of the hierarchical model. Each is wide, and learned.
-
-        A `confounded` archive cannot learn the two weights. Left wide, they would pile ρ up at ±1,
-        so they are held where its prior is about uniform.
-        """
+    def lognormal(self, site: str) -> LogNormal:
+        """The prior of a positive site of the hierarchical model. Each is wide, and learned."""
         median, log_sd = {
             "power": (1, 0.7),
             "weight": (self.prior_experiments, 1),
@@ -73,6 +69,4 @@ class Priors:
             "typical_sd": (0.5, 1.5),
             "north_star_scale": (0.3, 1.5),
         }[site]
-        if confounded and site in ("weight", "north_star_weight_ratio"):
-            median, log_sd = median if site == "weight" else 0.5, 0.3
         return LogNormal(math.log(median), float(log_sd))

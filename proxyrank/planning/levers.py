@@ -69,6 +69,7 @@ def plan(
     draws = models.true_effects_of(archive, posterior, need_seed(seed))
     design = Design.of(archive.estimates, draws)
     covered = np.isfinite(draws.weights.sum(1))
+    scored = np.isfinite(posterior["posterior"].to_dataset()["rho"].values[0, 0]).sum()
     sigma = _as_scale_matrices(draws) / outer(design.unit)
     linked = link_weights(sigma, models.priors_of(posterior))
     future = Preposterior.of(
@@ -90,7 +91,7 @@ def plan(
         return (1 - null) * forecast(lever, size).p_can_rank
 
     def loss(lever: str, size: float) -> float:
-        if covered.sum() == 1 < np.isfinite(posterior["posterior"]["rho"][0, 0]).sum():
+        if covered.sum() == 1 < scored:
             return np.nan  # the rivals were fitted apart
         return (1 - null) * forecast(lever, size).loss
 

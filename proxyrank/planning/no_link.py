@@ -25,9 +25,9 @@ def unlinked(sigma: Array) -> Array:
 def link_weights(sigma: Array, priors: Priors) -> Array:
     """Weights that turn posterior draws of Σ into draws given a link. Their prior mean is 1.
 
-    The model's wide prior lets the north star have next to no true effects, which is a way of having
-    no link. So that this is not counted twice, the prior under a link falls to zero there, as a
-    non-local prior does (Johnson and Rossell 2010). It is halved at the prior's median.
+    The model's wide prior lets the north star have next to no true effects, which is a way of
+    having no link. So that this is not counted twice, the prior under a link falls to zero there,
+    as a non-local prior does (Johnson and Rossell 2010). It is halved at the prior's median.
     """
     median = np.exp(2 * priors.lognormal("north_star_scale").loc)
     return np.asarray(2 * sigma[:, 0, 0] / (sigma[:, 0, 0] + median))

@@ -3,8 +3,8 @@
 A draw of Σ is taken as the truth, and new experiments give a normal estimate of its moments, with
 their Fisher information. Today's posterior is taken as a mixture of normals, in strata of the
 north star's true-effect variance, which decides what can be learned, and of the first principal
-component of the ρ. Each is then updated in closed form (a Gaussian sum filter), for atanh ρ of every
-candidate.
+component of the ρ. Each is then updated in closed form (a Gaussian sum filter), for atanh ρ of
+every candidate.
 
 Part of atanh ρ is not linear in the moments. When a share φ of the linear part's variance has been
 learned, φ² of that residual's is taken as learned too, as holds for a quadratic term.

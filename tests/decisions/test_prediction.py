@@ -17,10 +17,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::proxyrank.decisions.ProxyWarnin
 def known_model(sigma, slope_variance=0.0, df=4.0, null_share=0.0):
     slope = np.linalg.solve(sigma[1:, 1:], sigma[0, 1:])
     return EffectModel(
-        mean=np.array([0.2, -0.1, 0.3]),
+        mean=np.array([0.2, -0.1, 0.3])[: len(slope)],
         covariance=sigma[1:, 1:],
         coefficients=np.r_[0.5, slope],
-        coefficient_covariance=np.diag([1e-12, *[slope_variance] * 3]),
+        coefficient_covariance=np.diag([1e-12, *[slope_variance] * len(slope)]),
         residual_variance=sigma[0, 0] - slope @ sigma[0, 1:],
         null_share=null_share,
         tail_df=np.array([df]),

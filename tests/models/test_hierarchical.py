@@ -395,6 +395,18 @@ def test_with_variances_only_and_one_size_shared_error_is_not_read_as_signal():
     assert "of about one size" in models.settings_of(tree)["notes"][0]
 
 
+def test_intervals_cover_with_more_metrics_than_experiments():
+    covered = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        rho, errors = np.tanh(rng.normal(0.4, 0.4, 24)), one_factor(np.full(24, 0.3))
+        effect = rng.multivariate_normal(np.zeros(25), 2 * one_factor(rho) + errors, 20)
+        draws = models.true_effects(Estimates.from_covariance(effect, np.tile(errors, (20, 1, 1))))
+        ends = np.quantile(models.correlations(draws.covariance, draws.weights), [0.05, 0.95], 0)
+        covered.append((ends[0] < rho) & (rho < ends[1]))
+    assert np.mean(covered) > 0.82
+
+
 def test_the_number_of_cores_changes_no_draw(monkeypatch):
     archive = labelled(simulate(3, 30))
     together = pr.fit(archive, **BRIEF)["posterior"]["rho"]

@@ -148,11 +148,11 @@ def draw_scales(prior: Prior, state: State, rng: Generator, others: Array) -> No
 @kernel
 def record_readings(data: Readings, state: State) -> None:
     """The normal distribution of each measured y_k given x_k, in the present draw."""
-    row = np.zeros(data.effect.shape)
-    for k in range(row.shape[1]):
+    row, count = np.zeros(data.effect.shape), len(state.scale)
+    for k in range(count):
         row[0, k] = 1
     solve_each(total_roots(data, state), row)
     assign(state.reading_mean, column_dots(row, unexplained(data, state.mean, state.shared)))
-    for k in range(row.shape[1]):
+    for k in range(count):
         state.reading_mean[k] = data.effect[0, k] - state.reading_mean[k] / row[0, k]
         state.reading_sd[k] = 1 / math.sqrt(row[0, k])

@@ -15,7 +15,7 @@ def prior_scale_matrices(data: Data, priors: Priors, count: int, seed: int) -> A
     rng, candidates = np.random.default_rng(seed), data.effect.shape[1] - 1
 
     def positive(name: str, *shape: int) -> Array:
-        return rng.lognormal(*priors.lognormal(name, data.confounded), (count, *shape))
+        return rng.lognormal(*data.prior(priors, name), (count, *shape))
 
     expected = expected_correlation(np.linalg.eigh(data.error_correlation), positive("power"))
     weight, sd = positive("weight"), positive("typical_sd", candidates)

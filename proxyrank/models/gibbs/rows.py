@@ -4,7 +4,7 @@ Where a metric is mostly noise, a draw given its true effects would hardly move.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -30,6 +30,9 @@ from proxyrank.models.gibbs.compiling import kernel
 from proxyrank.models.gibbs.draws import PROPOSALS, accept, log_prior, normal, proposals, relaxed
 from proxyrank.models.gibbs.state import Prior, Readings, State
 from proxyrank.models.hierarchical.data import UNMEASURED
+
+# Not a literal 0, for which Numba would compile each function a second time.
+NORTH_STAR: Any = np.int64(0)
 
 
 class Proposals(NamedTuple):
@@ -155,12 +158,12 @@ def draw_north_star(
     present = np.empty(1 + size)
     present[0] = scalars.intercept
     assign(present[1:], state.slope)
-    upward = weighted_direction(data, state, error_precision, np.int64(0))
+    upward = weighted_direction(data, state, error_precision, NORTH_STAR)
     score, precision = column_dots(upward, state.own), column_dots(upward, data.direction[0])
     chosen, coefficients, change = regress(
         rng, state.true.copy(), present, score, precision, state.scale, proposed, keep
     )
-    raise_true_effects(data, state, np.int64(0), 1.0, change)
+    raise_true_effects(data, state, NORTH_STAR, 1.0, change)
     scalars.residual_sd, scalars.north_star_weight = proposed.sd[chosen], weights[chosen]
     assign(state.slope, coefficients[1:])
     state.mean[0] = coefficients[0] + dot(state.slope, state.mean[1:])
@@ -208,7 +211,7 @@ def draw_weak_candidate(
                 proposed.weight[p, a, b] = weight[i, order[b]]
 
     # The north star's true effect moves with the candidate's, by its slope.
-    upward = weighted_direction(data, state, error_precision, np.int64(0))
+    upward = weighted_direction(data, state, error_precision, NORTH_STAR)
     along = weighted_direction(data, state, error_precision, 1 + j)
     score, precision = column_dots(along, state.own), column_dots(along, data.direction[1 + j])
     up_score, up_precision = column_dots(upward, state.own), column_dots(upward, data.direction[0])
@@ -230,7 +233,7 @@ def draw_weak_candidate(
         rng, rows, present, score, precision, state.scale, proposed, keep
     )
     raise_true_effects(data, state, 1 + j, 1.0, change)
-    raise_true_effects(data, state, np.int64(0), slope, change)
+    raise_true_effects(data, state, NORTH_STAR, slope, change)
     slopes = np.zeros(size)
     for a in range(1, size):
         slopes[order[a]] = coefficients[a]

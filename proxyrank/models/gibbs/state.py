@@ -97,7 +97,7 @@ class Prior(NamedTuple):
             slope_trust=trust.copy(),
             error_scatter=error_scatter.copy(),
             error_power=float(error_power),
-            **{site: priors.lognormal(site, data.confounded) for site in sites},
+            **{site: data.prior(priors, site) for site in sites},
         )
 
 

@@ -34,8 +34,7 @@ def population(data: Data, priors: Priors) -> tuple[Any, Any, Any]:
     experiments, candidates = data.effect[:, 1:].shape
 
     def positive(name: str, *shape: int) -> Any:
-        prior = dist.LogNormal(*priors.lognormal(name, data.confounded))
-        return jnp.asarray(sample(name, prior.expand(shape)))
+        return jnp.asarray(sample(name, dist.LogNormal(*data.prior(priors, name)).expand(shape)))
 
     # The candidates' true effects, about a power of their sampling-error correlations.
     expected = expected_correlation(np.linalg.eigh(data.error_correlation), positive("power"))
