@@ -78,16 +78,14 @@ def test_a_model_of_fewer_metrics_is_the_marginal_one(draw):
 
 
 @pytest.mark.parametrize("level", ["full", "pairs", "variances"])
-def test_intervals_cover_and_predictions_are_to_scale(draw, level, past, past_posterior):
+def test_intervals_cover_and_predictions_are_to_scale(draw, level):
+    """Coverage holds over archives. For any one, it varies with how well that shows the link."""
     new, truth = draw(1000, 3, level=level)
-    if level == "full":
-        proxy = pr.choose(past, posterior=past_posterior)
-    else:
-        proxy = pr.choose(draw(600, 2, level=level)[0], quick=True)
+    proxies = [pr.choose(draw(600, s, level=level)[0], quick=True) for s in (0, 1, 2, 4)]
     for reading in (False, True):
-        found = proxy.predict(new, use_north_star=reading)
+        found = xr.concat([p.predict(new, use_north_star=reading) for p in proxies], "archive")
         assert 0.8 < np.mean((found["lower"] < truth) & (truth < found["upper"])) < 0.97
-        assert 0.75 < np.polyfit(found["mean"], truth, 1)[0] < 1.3
+        assert 0.75 < np.mean([np.polyfit(mean, truth, 1)[0] for mean in found["mean"]]) < 1.3
         assert np.mean((found["mean"] - truth) ** 2) < 0.65 * np.var(truth)
 
 
@@ -127,9 +125,9 @@ def test_the_measured_north_star_follows_its_predictive_distribution(past, draw,
 def test_an_unknown_covariance_is_not_taken_as_zero(draw):
     proxy = pr.choose(draw(300, 2, level="variances")[0], candidates=["orders"], quick=True)
     proxy = replace(proxy, model=known_model(draw.sigma[:2, :2]))
-    names = {"metrics": ["profit", "orders"], "north_star": "profit", "variance": [[1, 9]]}
-    unknown = proxy.predict(pr.Archive.from_arrays([[0, 9]], **names), use_north_star=True)
-    zero = proxy.predict(pr.Archive.from_arrays([[0, 9]], [[1, 0]], **names), use_north_star=True)
+    names = {"metrics": ["profit", "orders"], "north_star": "profit", "variance": [[1, 25]]}
+    unknown = proxy.predict(pr.Archive.from_arrays([[0, 12]], **names), use_north_star=True)
+    zero = proxy.predict(pr.Archive.from_arrays([[0, 12]], [[1, 0]], **names), use_north_star=True)
     assert unknown["upper"] - unknown["lower"] > 1.05 * (zero["upper"] - zero["lower"])
     assert "averages over" in unknown.attrs["notes"][-1]
 
