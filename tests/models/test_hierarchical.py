@@ -259,6 +259,12 @@ def test_a_wide_archive_finds_its_one_proxy_and_composes_it():
     assert pr.choose(archive, posterior=tree).metrics == ["m30"]
 
 
+def test_bayes_scores_a_wide_archive_whose_groups_differ_in_size():
+    effect = np.random.default_rng(0).standard_normal((120, 42))
+    cross = np.tile(np.eye(42)[0], (120, 1))
+    assert np.isfinite(models.bayes(Estimates(effect, np.ones_like(effect), cross))).all()
+
+
 def test_an_archive_past_the_limit_is_refused():
     effect = np.random.default_rng(0).standard_normal((21_000, 101))
     with pytest.raises(pr.InputError, match="limit is 2,000,000"):

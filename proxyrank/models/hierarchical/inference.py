@@ -106,6 +106,8 @@ def infer(estimates: Estimates, runner: Runner, *, progress: bool = False) -> In
         groups,
         label="Fitting groups of metrics" * progress,
     )
+    length = min(part.shape[1] for part in parts)  # a short run is longer on a smaller group
+    parts = [part[:, -length:] for part in parts]
     rho = np.full((*parts[0].shape[:2], len(base.weights)), np.nan)
     rho[..., np.concatenate(groups)] = np.concatenate(parts, -1)
 
