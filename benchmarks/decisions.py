@@ -131,10 +131,12 @@ def power(archives: int) -> pd.DataFrame:
         alike, reached = truth.loc[(gains - gain).abs().nsmallest(600).index], []
         for seed in progress_bar(range(archives), label=name):
             proxy = pr.choose(sim.draw(world, seed=seed, folds=0).archive, quick=True)
+            if not proxy.established:  # `power` refuses it
+                continue
             se = proxy.composite_error / np.sqrt(proxy.power(gain)["size"].values[0])
             true = (alike[proxy.metrics] @ proxy.weights).to_numpy()
             reached.append(np.mean(true + se * rng.standard_normal((50, len(true))) > 1.96 * se))
-        rows[name] = {"mean": np.mean(reached), "sd over archives": np.std(reached)}
+        rows[name] = pd.Series(reached).agg(["count", "mean", "std"])
     return pd.DataFrame(rows).T
 
 

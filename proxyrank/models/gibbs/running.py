@@ -93,12 +93,13 @@ def short_run(
     *,
     seed: int = 0,
     draws: int = 0,
+    careful: bool = False,
 ) -> Run:
     """One chain, long enough for a mean, or for so many `draws`."""
     chains, least = 1, int(np.clip(SHORT_BUDGET / (data.effect.size + OVERHEAD), 120, 400))
-    # With variances only, a chain trades true for sampling-error correlation so slowly that it
-    # takes several chains to see whether it has finished.
-    if data.error_prior.size:
+    # A chain trades true for unknown sampling-error correlation slowly, and most slowly with
+    # variances only. It takes several chains to see the whole spread, which the `careful` need.
+    if data.error_prior.size or (careful and data.unknown):
         chains, least = 4, max(least, 160)
     draws = max(least, -(-draws // chains))
     sampler = Sampler(

@@ -14,7 +14,7 @@ from proxyrank.models.gibbs import running
 from proxyrank.models.groups.chains import GroupChains
 from proxyrank.models.groups.departures import Groups
 from proxyrank.models.hierarchical.data import Data
-from proxyrank.models.hierarchical.inference import among, fits_together, metric_groups
+from proxyrank.models.hierarchical.inference import among, fits_together, metric_groups, tries
 from proxyrank.models.hierarchical.population import correlations
 from proxyrank.models.priors import Priors
 from proxyrank.models.ranking_rule import NO_OVERLAP, Verdict, verdict_of
@@ -57,7 +57,7 @@ def fit_groups(
         rho = np.full((sampler.chains, sampler.draws, code.max() + 1, len(base.weights)), np.nan)
         for part in progress_bar(parts, label="Fitting metrics", show=sampler.progress):
             rho[..., part] = _sampled(among(estimates, part), code, priors, sampler)[..., part]
-    verdicts = [verdict_of(group, fits) for group in np.moveaxis(rho[..., own], 2, 0)]
+    verdicts = [verdict_of(group, tries(base, fits)) for group in np.moveaxis(rho[..., own], 2, 0)]
     checked = convergence([rho[..., own]])
     return GroupDraws(rho, verdicts, [] if _mixed(checked) else checked.problems)
 

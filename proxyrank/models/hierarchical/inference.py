@@ -35,11 +35,16 @@ from proxyrank.threads import in_threads
 MOST_TOGETHER = 40
 
 # Larger groups share more: on 69 simulated metrics, groups of 24 misordered a tenth fewer pairs
-# than groups of 12. Where Ω_k has to be learned, they mix too slowly for that to pay.
-GROUP, POOLED_GROUP = 24, 12
+# than groups of 12.
+GROUP = 24
 
 # Base metrics times experiments. The time of a sweep grows with that product.
 MOST_CELLS = 2_000_000
+
+# Where the candidates' error correlations are learned, the prior is built on the same data, and
+# links look clearer than they are. A fit then counts as this many. Counted as one, up to 15% of
+# archives with no effects were said to rank.
+LEARNED_ERRORS = 5
 
 Runner = Callable[[Data], Run]
 
@@ -98,7 +103,7 @@ def infer(estimates: Estimates, runner: Runner, *, progress: bool = False) -> In
     if fits_together(base):
         whole = _joint(base, runner)
         own = base_correlations(whole.run.sites["covariance"])
-        return Inference(whole.rho, verdict_of(own), lambda: whole, 1)
+        return Inference(whole.rho, verdict_of(own, tries(base)), lambda: whole, 1)
 
     groups, own = metric_groups(base), base.metrics[1:] - 1
     parts = in_threads(
@@ -113,11 +118,18 @@ def infer(estimates: Estimates, runner: Runner, *, progress: bool = False) -> In
 
     # Only links that chance cannot explain are kept, so that the choice barely flatters them.
     clarity = np.array([clearest_link(rho[..., [j]]) for j in own])
-    count = np.clip((clarity >= needed_link(len(groups))).sum(), 1, GROUP)
+    count = np.clip((clarity >= needed_link(tries(base, len(groups)))).sum(), 1, GROUP)
     count = 1 if is_confounded(base.estimates) else count
     clearest = np.sort(own[np.argsort(-clarity)[:count]])
-    verdict = verdict_of(rho[..., own], len(groups))
+    verdict = verdict_of(rho[..., own], tries(base, len(groups)))
     return Inference(rho, verdict, lambda: _joint(among(estimates, clearest), runner), len(groups))
+
+
+def tries(base: BaseMetrics, fits: int = 1) -> int:
+    """Among how many fits the ranking rule shares its chance of a false link."""
+    estimates = base.estimates
+    learned = estimates.level != "full" and len(base.metrics) > 2 and not is_confounded(estimates)
+    return fits * (LEARNED_ERRORS if learned else 1)
 
 
 def fits_together(base: BaseMetrics) -> bool:
@@ -133,8 +145,7 @@ def metric_groups(base: BaseMetrics) -> list[Array]:
     """The candidates of a wide archive, in sets that are small enough to fit together."""
     # Dealt out in turn, so that each group sees the factors that neighbouring metrics share.
     scored, own = np.flatnonzero(np.isfinite(base.weights[:, 0])), base.metrics[1:] - 1
-    size = GROUP if base.estimates.level == "full" else POOLED_GROUP
-    size = 1 if is_confounded(base.estimates) else size
+    size = 1 if is_confounded(base.estimates) else GROUP
     return [
         part[first :: -(-len(part) // size)]
         for part in (own, np.setdiff1d(scored, own))
@@ -163,7 +174,7 @@ def scores_and_verdict(estimates: Estimates, priors: Priors | None = None) -> tu
     """The posterior mean of ρ, and the `verdict` of the same run."""
     if not can_be_modelled(estimates):
         return np.full(estimates.candidate_count, np.nan), NO_OVERLAP
-    found = infer(estimates, partial(short_run, priors=priors, converged=decided))
+    found = infer(estimates, partial(short_run, priors=priors, converged=decided, careful=True))
     return found.rho.mean((0, 1)), found.verdict
 
 
@@ -188,7 +199,7 @@ def true_effects(
         joint, ruling = found.joint(), found.verdict
     else:
         joint = _joint(among(estimates, np.asarray(candidates)), runner)
-        ruling = verdict_of(joint.rho)
+        ruling = verdict_of(joint.rho, tries(joint.base))
     return TrueEffects(
         metrics=joint.base.metrics,
         weights=joint.base.weights / joint.base.unit[1:],
