@@ -50,7 +50,7 @@ def held_out(archive: pr.Archive) -> pd.DataFrame:
     table["shared"] = omega[:, 0, 1] / np.sqrt(omega[:, 0, 0] * omega[:, 1, 1])
     for test in progress_bar(np.unique(archive.parents), label=archive.north_star):
         out = archive.parents == test
-        proxy, new = pr.choose(archive.take(~out), quick=True), archive.take(out)
+        proxy, new = pr.choose(archive.take(~out)), archive.take(out)
         readings = Readings.of(new, archive.metrics)  # of the final lift, only its size is used
         predicted = proxy.predict(new)["mean"].sel(experiment=new.experiments)
         table.loc[out, "predict"] = predicted.values
