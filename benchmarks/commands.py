@@ -161,7 +161,7 @@ def main() -> int:
         return 0
     if args.beside and not (args.beside / "proxyrank" / "__main__.py").exists():
         parser.error(f"{args.beside} is not a checkout of proxyrank")
-    if unknown := [part for part in args.rows if not any(part in name for name in ROWS)]:
+    if unknown := [part for part in args.rows if not any(part in f"{name} " for name in ROWS)]:
         parser.error(f"no row has {unknown[0]!r} in its name. Choose from {', '.join(ROWS)}.")
 
     print("| Command | Seconds | Peak GB | Beside: seconds | Beside: peak GB | Times faster |")
@@ -170,7 +170,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as inputs:
         os.environ["NUMBA_CACHE_DIR"] = str(Path(inputs, "compiled"))
         for name, (command, given) in ROWS.items():
-            if name != FIRST and not any(part in name for part in args.rows):
+            if name != FIRST and not any(part in f"{name} " for part in args.rows):
                 continue
             peer = args.beside.resolve() if args.beside and name in WITH_PEER else None
             folder = Path(inputs, "-".join(words := list(map(str, given))))

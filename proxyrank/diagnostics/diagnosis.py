@@ -18,7 +18,7 @@ from proxyrank.diagnostics.needs import CannotRun, has_covariances
 from proxyrank.diagnostics.rewards import zero_effects
 from proxyrank.diagnostics.simulated import simulated_gaps
 from proxyrank.errors import need_count, need_seed
-from proxyrank.threads import in_threads
+from proxyrank.progress import progress_bar
 from proxyrank.variance.floor import MIN_DRAWS
 
 # How a sentence names each check that an archive may be unable to support.
@@ -69,8 +69,12 @@ def diagnose(
     need_count("resamples", resamples, MIN_DRAWS)
     need_seed(seed)
     strata.groups(archive, groups)
-    if posterior is not None:
+    if posterior is None:
+        priors, (scores, verdict) = None, models.scores_and_verdict(archive.estimates)
+    else:
         models.check_fitted_to(posterior, archive)
+        priors, verdict = models.priors_of(posterior), models.settings_of(posterior)["verdict"]
+        scores = posterior["posterior"].to_dataset()["rho"].values.mean((0, 1))
     draws = {"resamples": resamples, "seed": seed}
     checks: dict[str, Callable[[], xr.Dataset]] = {
         "size": lambda: concentration.size(archive),
@@ -80,6 +84,7 @@ def diagnose(
         "held_out": lambda: holdout.held_out(
             archive, splits=splits, ranking_sizes=ranking_sizes, seed=seed, complete=complete
         ),
+        "simulation": lambda: simulated_gaps(archive, done["held_out"], seed=seed),
         "zero_effects": lambda: zero_effects(archive, seed=seed),
         "influence": lambda: influence(archive, complete=complete),
         "instrument": lambda: cross_half.instrument(archive, **draws),
@@ -88,26 +93,17 @@ def diagnose(
         "reproducibility": lambda: alignment.reproducibility(archive, seed=seed),
         "definitions": lambda: definition_changes(archive),
     }
-    found = dict(
-        zip(checks, in_threads(_attempt, checks.values(), label="Diagnosing"), strict=True)
-    )
-    held = found["held_out"]
-    found["simulation"] = (
-        held
-        if isinstance(held, str)
-        else _attempt(lambda: simulated_gaps(archive, held, seed=seed))
-    )
-    if posterior is None:
-        priors, (scores, verdict) = None, models.scores_and_verdict(archive.estimates)
-    else:
-        priors, verdict = models.priors_of(posterior), models.settings_of(posterior)["verdict"]
-        scores = posterior["posterior"].to_dataset()["rho"].values.mean((0, 1))
     if verdict["can_rank"]:
-        found["leader"] = _attempt(
-            lambda: leader_by_group(archive, scores, seed=seed, priors=priors)
-        )
-    done = {name: result for name, result in found.items() if isinstance(result, xr.Dataset)}
-    obstacles = {name: result for name, result in found.items() if isinstance(result, str)}
+        checks["leader"] = lambda: leader_by_group(archive, scores, seed=seed, priors=priors)
+    done: dict[str, xr.Dataset] = {}
+    obstacles: dict[str, str] = {}
+    for name, check in progress_bar(checks.items(), label="Diagnosing"):
+        try:
+            if name == "simulation" and "held_out" in obstacles:
+                raise CannotRun(obstacles["held_out"])
+            done[name] = check()
+        except CannotRun as error:
+            obstacles[name] = str(error)
 
     sizes = done["size"]["effective_size"].to_series()
     headline = {
@@ -139,14 +135,6 @@ def diagnose(
     attrs = headline | words | names | draws | older
     root = xr.Dataset({"can_rank": verdict["can_rank"]}, attrs=attrs)
     return Diagnosis.from_dict({"/": root, **done})
-
-
-def _attempt(check: Callable[[], xr.Dataset]) -> xr.Dataset | str:
-    """The check's result, or why it cannot run."""
-    try:
-        return check()
-    except CannotRun as error:
-        return str(error)
 
 
 def _not_run(archive: Archive, obstacles: dict[str, str]) -> list[str]:

@@ -38,6 +38,10 @@ MOST_TOGETHER = 40
 # than groups of 12.
 GROUP = 24
 
+# Where Ω_k has to be learned, large groups mix too slowly. On 96 simulated metrics, groups of 24
+# failed the test of convergence, and groups of 6 took half as long as groups of 12.
+POOLED_GROUP, SMALL_GROUP, SMALL_FROM = 12, 6, 100
+
 # Base metrics times experiments. The time of a sweep grows with that product.
 MOST_CELLS = 2_000_000
 
@@ -145,7 +149,12 @@ def metric_groups(base: BaseMetrics) -> list[Array]:
     """The candidates of a wide archive, in sets that are small enough to fit together."""
     # Dealt out in turn, so that each group sees the factors that neighbouring metrics share.
     scored, own = np.flatnonzero(np.isfinite(base.weights[:, 0])), base.metrics[1:] - 1
-    size = 1 if is_confounded(base.estimates) else GROUP
+    if base.estimates.level == "full":
+        size = GROUP
+    elif is_confounded(base.estimates):
+        size = 1
+    else:
+        size = POOLED_GROUP if len(own) < SMALL_FROM else SMALL_GROUP
     return [
         part[first :: -(-len(part) // size)]
         for part in (own, np.setdiff1d(scored, own))
