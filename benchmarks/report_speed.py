@@ -1,4 +1,4 @@
-"""Time `proxyrank report` on simulated archives, with an empty compilation cache.
+"""Time `proxyrank report` on simulated archives, once the sampler is compiled.
 
 Run: python benchmarks/report_speed.py [SIZE ...] [--against CHECKOUT]
 

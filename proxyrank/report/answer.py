@@ -123,8 +123,9 @@ def _how_sure(case: Case, proxy: Proxy) -> list[str]:
         sentences.append("This archive alone does not establish any link to the north star.")
     if case.archive.level == "variances":
         sentences.append(
-            "These figures may be far too high: the archive does not say how much noise the "
-            "metrics share with the north star, and shared noise can pass for a link."
+            "The archive does not say how much noise the metrics share with the north star, and "
+            "shared noise can pass for a link. The range allows for that, so trust it over the "
+            "single figure."
         )
     return sentences
 

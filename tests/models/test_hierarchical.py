@@ -401,6 +401,16 @@ def test_with_variances_only_and_one_size_shared_error_is_not_read_as_signal():
     assert "of about one size" in models.settings_of(tree)["notes"][0]
 
 
+def test_of_candidates_fitted_alone_the_proxy_is_the_best_and_not_the_most_precisely_known():
+    rng = np.random.default_rng(0)
+    effect = 3 * rng.standard_normal((150, 1)) * [1, 1, 0.8, 0]
+    effect += rng.standard_normal((150, 4)) * [1, 1.2, 2, 2]
+    archive = pr.Archive.from_arrays(
+        effect, variance=1 + 0 * effect, metrics=list("yabc"), north_star="y"
+    )
+    assert pr.choose(archive).metrics == ["a"]
+
+
 def test_intervals_cover_with_more_metrics_than_experiments():
     covered = []
     for seed in range(6):

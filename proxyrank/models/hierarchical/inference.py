@@ -124,9 +124,19 @@ def infer(estimates: Estimates, runner: Runner, *, progress: bool = False) -> In
     clarity = np.array([clearest_link(rho[..., [j]]) for j in own])
     count = np.clip((clarity >= needed_link(tries(base, len(groups)))).sum(), 1, GROUP)
     count = 1 if is_confounded(base.estimates) else count
-    clearest = np.sort(own[np.argsort(-clarity)[:count]])
+    clearest = np.sort(own[np.argsort(-_least_quality(rho[..., own], base.estimates))[:count]])
     verdict = verdict_of(rho[..., own], tries(base, len(groups)))
     return Inference(rho, verdict, lambda: _joint(among(estimates, clearest), runner), len(groups))
+
+
+def _least_quality(rho: Array, base: Estimates) -> Array:
+    """A low estimate of how each base metric's reading, noise included, tracks the north star.
+
+    `clearest_link` would pass over a ρ near 1, whose atanh is uncertain.
+    """
+    noise = np.nanmean(base.variance, 0) / np.maximum(np.nanvar(base.effect, 0), 1e-12)
+    least = np.abs(rho.mean((0, 1))) - 2 * rho.std((0, 1))
+    return np.asarray(np.where(least > 0, least * np.sqrt((1 - noise[1:]).clip(0.01)), least))
 
 
 def tries(base: BaseMetrics, fits: int = 1) -> int:

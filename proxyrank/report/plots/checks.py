@@ -54,6 +54,9 @@ def effective_sample_size(posterior: xr.DataTree, most: int = 2) -> Figure:
 def prior_against_posterior(posterior: xr.DataTree, most: int = 2) -> Figure:
     """What the data added to the prior."""
     _need(posterior, "prior")
+    # Candidates that were fitted apart from the rest have no draws from the prior.
+    drawn = posterior["prior"].to_dataset()["rho"].dropna("candidate", how="all")
+    posterior = posterior.sel(candidate=drawn["candidate"].values)
     picture = _panels(az.plot_prior_posterior, posterior, most, SHARED, visuals={"legend": False})
     return _explained(picture, "value", "density", ["prior", "posterior"])
 
