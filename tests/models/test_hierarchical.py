@@ -347,7 +347,7 @@ def test_prior_draws_are_those_of_the_numpyro_model():
 @pytest.mark.parametrize(("level", "model"), [("full", "joint"), ("pairs", "pooled")])
 def test_the_fit_agrees_with_bayes_and_learns_that_the_errors_mislead(level, model):
     archive = labelled(at_level(simulate(15), level))
-    tree = pr.fit(archive, **BRIEF)
+    tree = pr.fit(archive)
     settings, posterior = models.settings_of(tree), tree["posterior"]
     assert (settings["model"], settings["notes"]) == (model, [])
     assert settings["verdict"]["can_rank"]
