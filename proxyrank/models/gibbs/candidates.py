@@ -51,6 +51,15 @@ def slope_miss(state: State, typical_sd: Array, centre: Array) -> Array:
 
 
 @kernel
+def slope_log_density(prior: Prior, state: State, power: int, typical_sd: Array) -> float:
+    """The log prior density of the north star's standardised slopes, up to a constant."""
+    centre, spread = slope_prior(prior, power, state.scalars.north_star_weight)
+    root = cholesky(spread)
+    miss = solve_lower(root, slope_miss(state, typical_sd, centre))
+    return -(dot(miss, miss) + log_det(root)) / 2
+
+
+@kernel
 def draw_candidates(prior: Prior, state: State, rng: Generator, keep: float) -> None:
     """The prior's power and weight with Σ_x and μ_x integrated out, then those two."""
     scalars, true, precision = state.scalars, state.true[1:], 1 / state.scale
@@ -85,10 +94,7 @@ def draw_candidates(prior: Prior, state: State, rng: Generator, keep: float) -> 
         matrix = rescaled(prior.correlation[power], sd, weight)
         proposed = cholesky(combined(1.0, matrix, 1.0, observed))
         density += (df * log_det(cholesky(matrix)) - (df + count) * log_det(proposed)) / 2
-        centre, spread = slope_prior(prior, power, scalars.north_star_weight)
-        spread = cholesky(spread)
-        miss = solve_lower(spread, slope_miss(state, sd, centre))
-        density -= (dot(miss, miss) + log_det(spread)) / 2
+        density += slope_log_density(prior, state, power, sd)
         first_root = first_root if p else proposed
         if accept(rng, density - best):
             best, root, scalars.power, scalars.weight = density, proposed, power, weight

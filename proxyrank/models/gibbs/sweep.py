@@ -65,6 +65,6 @@ def sweeper() -> Callable[..., str]:
             if schedule.pointwise:
                 record_readings(data, state)
             assign(trace[draw], record)
-        return digest
+        return digest  # closing over it keys the cache to every file of the sampler
 
     return sweeps

@@ -18,10 +18,9 @@ from proxyrank.models.gibbs.algebra import (
     log_det,
     matvec,
     rescaled,
-    solve_lower,
     solve_upper,
 )
-from proxyrank.models.gibbs.candidates import slope_miss, slope_prior
+from proxyrank.models.gibbs.candidates import slope_log_density
 from proxyrank.models.gibbs.compiling import kernel
 from proxyrank.models.gibbs.draws import PROPOSALS, accept, log_prior, normal
 from proxyrank.models.gibbs.effects import solve_each, total_roots, unexplained
@@ -75,14 +74,13 @@ def trade_correlations(data: Readings, prior: Prior, state: State, rng: Generato
 def log_density(data: Readings, prior: Prior, state: State) -> float:
     """The terms of the log posterior that depend on the first rows of Σ and P."""
     scalars, size, sd = state.scalars, len(state.slope), state.scalars.residual_sd
-    centre, spread = slope_prior(prior, scalars.power, scalars.north_star_weight)
-    miss = solve_lower(cholesky(spread), slope_miss(state, state.typical_sd, centre))
     intercept = (state.mean[0] - dot(state.slope, state.mean[1:])) / sd
-    twice = dot(miss, miss) + scalars.mean_precision * intercept * intercept
+    twice = scalars.mean_precision * intercept * intercept
     twice += prior.error_power * log_det(cholesky(state.error_correlation))
     twice += dot(inverse(state.error_correlation).ravel(), prior.error_scatter.ravel())
     scale = sd * math.sqrt(1 + size / scalars.north_star_weight)
     density = log_prior(prior.north_star_scale, scale) - (size + 3) * math.log(sd) - twice / 2
+    density += slope_log_density(prior, state, scalars.power, state.typical_sd)
     if math.isnan(density):
         return -np.inf
     roots, gap = total_roots(data, state), unexplained(data, state.mean, state.shared)
