@@ -4,7 +4,10 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 from proxyrank.progress import progress_bar
 
@@ -12,6 +15,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 NAME = "proxyrank-worker"
+
+_libraries = cache(ThreadpoolController)
 
 
 def in_threads(
@@ -23,7 +28,8 @@ def in_threads(
         return [work(item) for item in items]
     pool = ThreadPoolExecutor(os.cpu_count(), NAME)
     try:
-        results = pool.map(work, items)
-        return list(progress_bar(results, label=label, show=bool(label), total=len(items)))
+        with _libraries().limit(limits=1):  # idle BLAS threads would spin on the same cores
+            results = pool.map(work, items)
+            return list(progress_bar(results, label=label, show=bool(label), total=len(items)))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

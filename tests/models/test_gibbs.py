@@ -3,9 +3,34 @@ import runpy
 import numba
 import numpy as np
 import pytest
+from scipy import stats
 
 from proxyrank.models.gibbs import compiling
 from proxyrank.models.gibbs.errors import correlation_step
+from proxyrank.models.gibbs.streams import TAIL, chi_square, new_stream, normal, uniform
+
+
+@numba.njit
+def streamed(rng, count, dfs):
+    drawn = np.empty((2 + len(dfs), count))
+    for k in range(count):
+        drawn[0, k], drawn[1, k] = uniform(rng), normal(rng)
+        for i in range(len(dfs)):
+            drawn[2 + i, k] = chi_square(rng, dfs[i])
+    return drawn
+
+
+def test_the_compiled_random_numbers_have_their_distributions():
+    dfs, count = np.array([0.4, 2.0, 17.5]), 2_000_000
+    drawn = streamed(new_stream(np.random.default_rng(0)), count, dfs)
+    laws, edges = [stats.uniform, stats.norm, *map(stats.chi2, dfs)], np.linspace(0, 1, 501)
+    for row, law in zip(drawn, laws, strict=True):
+        assert stats.chisquare(np.histogram(row, law.ppf(edges))[0]).pvalue > 0.001
+    far = np.abs(drawn[1])[np.abs(drawn[1]) > TAIL]
+    assert stats.binomtest(len(far), count, 2 * stats.norm.sf(TAIL)).pvalue > 0.001
+    assert stats.kstest(far, stats.truncnorm(TAIL, np.inf).cdf).pvalue > 0.001
+    in_order = np.vstack([drawn[:, 1:], drawn[:, :-1]])
+    assert np.abs(np.corrcoef(in_order) - np.eye(len(in_order))).max() < 4 / count**0.5
 
 
 @numba.njit
@@ -30,7 +55,7 @@ def test_the_step_for_error_correlations_agrees_with_numerical_integration(count
     mean = np.average(points, 0, weight)
     sd = np.sqrt(np.average((points - mean) ** 2, 0, weight))
 
-    drawn = correlation_chain(rng, rows.T @ rows, float(count), power, 100_000)[1000:]
+    drawn = correlation_chain(new_stream(rng), rows.T @ rows, float(count), power, 100_000)[1000:]
     assert (np.abs(drawn.mean(0) - mean) < 0.1 * sd).all()
     np.testing.assert_allclose(drawn.std(0), sd, rtol=0.06)
 

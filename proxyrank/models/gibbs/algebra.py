@@ -1,4 +1,7 @@
-"""Linear algebra on small matrices. At these sizes LAPACK spends most of its time being called."""
+"""Linear algebra on small matrices. At these sizes LAPACK spends most of its time being called.
+
+The longest loops take four terms at a time, which saves passes over memory.
+"""
 
 import math
 
@@ -20,21 +23,43 @@ def dot(x: Array, y: Array) -> float:
 def matvec(matrix: Array, x: Array) -> Array:
     out = np.empty(len(matrix))
     for i in range(len(matrix)):
-        out[i] = dot(matrix[i], x)
+        total = 0.0
+        for j in range(len(x)):
+            total += matrix[i, j] * x[j]
+        out[i] = total
     return out
 
 
 @kernel
 def product(a: Array, b: Array) -> Array:
-    """a @ b. Zeros in `a` cost nothing."""
+    """a @ b. Zeros at either end of a row of `a` cost nothing."""
     out = np.zeros((len(a), b.shape[1]))
     for i in range(len(a)):
-        for j in range(len(b)):
-            entry = a[i, j]
-            if entry != 0:
-                for k in range(b.shape[1]):
-                    out[i, k] += entry * b[j, k]
+        first, end = 0, len(b)
+        while end and a[i, end - 1] == 0:
+            end -= 1
+        while first < end and a[i, first] == 0:
+            first += 1
+        for j in range(first, end - 3, 4):
+            p, q, r, s = a[i, j], a[i, j + 1], a[i, j + 2], a[i, j + 3]
+            for k in range(b.shape[1]):
+                out[i, k] += p * b[j, k] + q * b[j + 1, k] + r * b[j + 2, k] + s * b[j + 3, k]
+        for j in range(end - (end - first) % 4, end):
+            p = a[i, j]
+            for k in range(b.shape[1]):
+                out[i, k] += p * b[j, k]
     return out
+
+
+@kernel
+def sum_of_logs(x: Array) -> float:
+    """A logarithm is slow, so one is taken of each four values' product."""
+    total = 0.0
+    for k in range(0, len(x) - 3, 4):
+        total += math.log(x[k] * x[k + 1] * x[k + 2] * x[k + 3])
+    for k in range(len(x) - len(x) % 4, len(x)):
+        total += math.log(x[k])
+    return total
 
 
 @kernel
@@ -73,8 +98,16 @@ def scatter(rows: Array, weight: Array) -> Array:
     for i in range(len(rows)):
         for k in range(len(weight)):
             weighted[k] = weight[k] * rows[i, k]
-        for j in range(i + 1):
-            out[i, j] = out[j, i] = dot(weighted, rows[j])
+        for j in range(0, i - 2, 4):
+            p, q, r, s = 0.0, 0.0, 0.0, 0.0
+            for k in range(len(weight)):
+                p, q = p + weighted[k] * rows[j, k], q + weighted[k] * rows[j + 1, k]
+                r, s = r + weighted[k] * rows[j + 2, k], s + weighted[k] * rows[j + 3, k]
+            out[i, j], out[i, j + 1], out[i, j + 2], out[i, j + 3] = p, q, r, s
+        for j in range(i + 1 - (i + 1) % 4, i + 1):
+            out[i, j] = dot(weighted, rows[j])
+        for j in range(i):
+            out[j, i] = out[i, j]
     return out
 
 
@@ -111,10 +144,10 @@ def cholesky(matrix: Array) -> Array:
 @kernel
 def log_det(root: Array) -> float:
     """Of root root'."""
-    total = 0.0
+    diagonal = np.empty(len(root))
     for i in range(len(root)):
-        total += 2 * math.log(root[i, i])
-    return total
+        diagonal[i] = root[i, i]
+    return 2 * sum_of_logs(diagonal)
 
 
 @kernel

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.random import Generator
 
 from proxyrank.archive import Array
 from proxyrank.models.gibbs.algebra import (
@@ -24,11 +23,11 @@ from proxyrank.models.gibbs.draws import (
     accept,
     inverse_wishart,
     log_prior,
-    normal,
     proposals,
 )
 from proxyrank.models.gibbs.effects import shifted
 from proxyrank.models.gibbs.state import Prior, State
+from proxyrank.models.gibbs.streams import Stream, normal
 
 
 @kernel
@@ -60,7 +59,7 @@ def slope_log_density(prior: Prior, state: State, power: int, typical_sd: Array)
 
 
 @kernel
-def draw_candidates(prior: Prior, state: State, rng: Generator, keep: float) -> None:
+def draw_candidates(prior: Prior, state: State, rng: Stream, keep: float) -> None:
     """The prior's power and weight with Σ_x and μ_x integrated out, then those two."""
     scalars, true, precision = state.scalars, state.true[1:], 1 / state.scale
     size, count = true.shape
@@ -112,7 +111,7 @@ def draw_candidates(prior: Prior, state: State, rng: Generator, keep: float) -> 
 
 
 @kernel
-def draw_typical_sd(prior: Prior, state: State, rng: Generator) -> None:
+def draw_typical_sd(prior: Prior, state: State, rng: Stream) -> None:
     """Its density is Π d^(weight + size) exp(linear'd - d'quadratic d / 2), times its prior.
 
     The steps are Metropolis's: for each candidate in turn, and then for all together.

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from proxyrank.archive import Array
 from proxyrank.models.gibbs.compiling import compiled
 from proxyrank.models.gibbs.state import Prior, Readings, State, powers, starting_states
+from proxyrank.models.gibbs.streams import new_stream
 from proxyrank.models.gibbs.sweep import Schedule, sweeper
 from proxyrank.models.hierarchical.data import Data
 from proxyrank.models.hierarchical.population import population_covariance
@@ -52,7 +53,7 @@ class Chains:
     def _trace(self, chain: int, schedule: Schedule, draws: int) -> Array:
         record, trace = self.state[chain : chain + 1], np.empty(draws, self.state.dtype)
         state = State(*(record[name][0] for name in State._fields))
-        given = self.readings[chain], self.prior, state, self.rngs[chain], schedule
+        given = self.readings[chain], self.prior, state, new_stream(self.rngs[chain]), schedule
         arguments = *given, record.view(float), trace.view(float).reshape(draws, -1)
         with _compiling:
             if not _sweeps:

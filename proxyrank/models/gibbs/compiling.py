@@ -27,6 +27,11 @@ def kernel(function: Function) -> Function:
     return numba.njit(no_cpython_wrapper=True, **OPTIONS)(function)  # type: ignore
 
 
+def inlined(function: Function) -> Function:
+    """A `kernel` so short that calling it would take longer than its work."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)(function)  # type: ignore
+
+
 def source_digest() -> str:
     """Numba notices a change only in a function's own file, or in what the function closes over."""
     sources = sorted(Path(__file__).parent.glob("*.py"))

@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
-from numpy.random import Generator
 
 from proxyrank.archive import Array
 from proxyrank.models.gibbs.algebra import cholesky, lower_inverse, product, transposed
 from proxyrank.models.gibbs.compiling import kernel
+from proxyrank.models.gibbs.streams import Stream, chi_square, normal, uniform
 from proxyrank.models.priors import LogNormal
 
 # The points that one step compares, the present one included.
@@ -22,17 +22,7 @@ def log_prior(prior: LogNormal, value: float) -> float:
 
 
 @kernel
-def normal(rng: Generator) -> float:
-    return rng.standard_normal()
-
-
-@kernel
-def chi_square(rng: Generator, df: float) -> float:
-    return 2 * rng.standard_gamma(df / 2)
-
-
-@kernel
-def normals(rng: Generator, sd: Array, rows: int) -> Array:
+def normals(rng: Stream, sd: Array, rows: int) -> Array:
     """(rows, len(sd)) independent draws."""
     out = np.empty((rows, len(sd)))
     for i in range(rows):
@@ -42,19 +32,25 @@ def normals(rng: Generator, sd: Array, rows: int) -> Array:
 
 
 @kernel
-def relaxed(rng: Generator, present: float, keep: float) -> float:
+def relaxed(rng: Stream, present: float, keep: float) -> float:
     """A standard normal draw whose correlation with the present one is `keep`."""
     return keep * present + math.sqrt(1 - keep * keep) * normal(rng)
 
 
 @kernel
-def accept(rng: Generator, log_ratio: float) -> bool:
+def accept(rng: Stream, log_ratio: float) -> bool:
     """Metropolis's rule. NaN is refused."""
-    return math.log(rng.random()) < log_ratio
+    return math.log(uniform(rng)) < log_ratio
 
 
 @kernel
-def proposals(rng: Generator, value: float, step: float) -> Array:
+def step_for(experiments: int) -> float:
+    """The step in the logarithm of a scale that all experiments tell of. It is tuned for speed."""
+    return min(0.25, 4 / math.sqrt(experiments))
+
+
+@kernel
+def proposals(rng: Stream, value: float, step: float) -> Array:
     """A positive value, then others near it.
 
     All lie about one hidden centre, on the log scale, and so are exchangeable. A Metropolis step
@@ -68,7 +64,7 @@ def proposals(rng: Generator, value: float, step: float) -> Array:
 
 @kernel
 def inverse_wishart(
-    rng: Generator, df: float, root: Array, present: Array, present_root: Array, keep: float
+    rng: Stream, df: float, root: Array, present: Array, present_root: Array, keep: float
 ) -> Array:
     """By Bartlett's decomposition, with its normals overrelaxed from those of the present draw.
 

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.random import Generator
 
 from proxyrank.archive import Array
 from proxyrank.models.gibbs.algebra import (
@@ -15,17 +14,19 @@ from proxyrank.models.gibbs.algebra import (
     lower_inverse,
     matvec,
     product,
+    sum_of_logs,
 )
 from proxyrank.models.gibbs.compiling import kernel
 from proxyrank.models.gibbs.draws import (
     PROPOSALS,
     accept,
-    chi_square,
     log_prior,
     normals,
     proposals,
+    step_for,
 )
 from proxyrank.models.gibbs.state import Prior, Readings, State
+from proxyrank.models.gibbs.streams import Stream, chi_square
 
 
 @kernel
@@ -91,7 +92,7 @@ def unexplained(data: Readings, mean: Array, errors: Array) -> Array:
 
 
 @kernel
-def draw_true_effects(data: Readings, state: State, rng: Generator, keep: float) -> None:
+def draw_true_effects(data: Readings, state: State, rng: Stream, keep: float) -> None:
     """τ_k and the errors together, by Matheron's rule: draw both afresh, then fit the data."""
     (size, count), fresh = data.effect.shape, math.sqrt(1 - keep * keep)
     true = product(cholesky(state.scale_matrix), normals(rng, np.sqrt(state.scale), size))
@@ -116,7 +117,7 @@ def draw_true_effects(data: Readings, state: State, rng: Generator, keep: float)
 
 
 @kernel
-def draw_scales(prior: Prior, state: State, rng: Generator, others: Array) -> None:
+def draw_scales(prior: Prior, state: State, rng: Stream, others: Array) -> None:
     """ν with the λ_k integrated out, then the λ_k, then the mean's precision.
 
     `others` has two rows: the sum of squares of any further N(0, λ_k) effects, and their number.
@@ -124,23 +125,26 @@ def draw_scales(prior: Prior, state: State, rng: Generator, others: Array) -> No
     size, count = state.true.shape
     unroot = lower_inverse(cholesky(state.scale_matrix))
     whitened = product(unroot, shifted(state.true, -1.0, state.mean))
-    squares = column_dots(whitened, whitened)
-    dfs, best, df = proposals(rng, state.scalars.tail_df, 0.15), -np.inf, state.scalars.tail_df
+    squares, total = column_dots(whitened, whitened), np.empty(count)
+    best, df = -np.inf, state.scalars.tail_df
+    dfs = proposals(rng, df, step_for(count))
     for p in range(PROPOSALS):
-        density, terms, constant = log_prior(prior.tail_df, dfs[p]), -1.0, 0.0
         for k in range(count):
-            if size + others[1, k] != terms:
-                terms = size + others[1, k]
-                constant = math.lgamma((dfs[p] + terms) / 2) - math.lgamma(dfs[p] / 2)
+            total[k] = dfs[p] + squares[k] + others[0, k]
+        density = log_prior(prior.tail_df, dfs[p]) - (dfs[p] + size) / 2 * sum_of_logs(total)
+        further, constant = -1.0, 0.0
+        for k in range(count):
+            if others[1, k] != further:
+                further = others[1, k]
+                constant = math.lgamma((dfs[p] + size + further) / 2) - math.lgamma(dfs[p] / 2)
                 constant += dfs[p] / 2 * math.log(dfs[p])
-            total = dfs[p] + squares[k] + others[0, k]
-            density += constant - (dfs[p] + terms) / 2 * math.log(total)
+            density += constant - further / 2 * math.log(total[k]) if further else constant
         if accept(rng, density - best):
             best, df = density, dfs[p]
     state.scalars.tail_df = df
     for k in range(count):
-        total = df + squares[k] + others[0, k]
-        state.scale[k] = total / chi_square(rng, df + size + others[1, k])
+        total[k] = df + squares[k] + others[0, k]
+        state.scale[k] = total[k] / chi_square(rng, df + size + others[1, k])
     mean = matvec(unroot, state.mean)
     state.scalars.mean_precision = chi_square(rng, 1.0 + size) / (1 + dot(mean, mean))
 

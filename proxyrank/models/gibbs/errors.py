@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.random import Generator
 
 from proxyrank.archive import Array
 from proxyrank.models.gibbs.algebra import (
@@ -16,12 +15,13 @@ from proxyrank.models.gibbs.algebra import (
     scatter,
 )
 from proxyrank.models.gibbs.compiling import kernel
-from proxyrank.models.gibbs.draws import accept, chi_square, normal, normals
+from proxyrank.models.gibbs.draws import accept, normals
 from proxyrank.models.gibbs.state import Prior, Readings, State
+from proxyrank.models.gibbs.streams import Stream, chi_square, normal, uniform
 
 
 @kernel
-def draw_errors(data: Readings, prior: Prior, state: State, rng: Generator) -> None:
+def draw_errors(data: Readings, prior: Prior, state: State, rng: Stream) -> None:
     """Draw whatever is not known of the errors' distribution, given the errors."""
     size, count = state.own.shape
     controls = draw_controls(data, state, rng)
@@ -52,7 +52,7 @@ def draw_errors(data: Readings, prior: Prior, state: State, rng: Generator) -> N
 
 
 @kernel
-def draw_controls(data: Readings, state: State, rng: Generator) -> Array:
+def draw_controls(data: Readings, state: State, rng: Stream) -> Array:
     """Split each error anew into `shared` and `own`. Returns each shared control's errors."""
     size, count = state.own.shape
     precision, total = np.zeros(data.controls), np.zeros((size, data.controls))
@@ -83,7 +83,7 @@ def draw_controls(data: Readings, state: State, rng: Generator) -> Array:
 
 @kernel
 def correlation_step(
-    rng: Generator, matrix: Array, observed: Array, count: float, power: float
+    rng: Stream, matrix: Array, observed: Array, count: float, power: float
 ) -> None:
     """Update a correlation matrix P, whose density is |P|^(-power / 2) exp(-tr(P⁻¹ observed) / 2).
 
@@ -117,7 +117,7 @@ def correlation_step(
             noise[i] -= noise_j * fitted[i]
         total = tolerance + dot(gradient, along)
         stray = dot(gradient, noise) + math.sqrt(tolerance) * normal(rng)
-        walks, keep = rng.random() < 1 / 3, rng.random()
+        walks, keep = uniform(rng) < 1 / 3, uniform(rng)
         step = math.exp(normal(rng)) * 2 / math.sqrt(size) if walks else math.sqrt(1 - keep * keep)
         for i in range(size):
             both[0, i] = precision[j, i] / precision[j, j]

@@ -7,7 +7,6 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.random import Generator
 
 from proxyrank.archive import Array
 from proxyrank.models.gibbs.algebra import (
@@ -23,13 +22,17 @@ from proxyrank.models.gibbs.algebra import (
     scatter,
     solve_lower,
     solve_upper,
+    sum_of_logs,
     transposed,
 )
 from proxyrank.models.gibbs.candidates import slope_miss, slope_prior
 from proxyrank.models.gibbs.compiling import kernel
-from proxyrank.models.gibbs.draws import PROPOSALS, accept, log_prior, normal, proposals, relaxed
+from proxyrank.models.gibbs.draws import PROPOSALS, accept, log_prior, proposals, relaxed, step_for
 from proxyrank.models.gibbs.state import Prior, Readings, State
-from proxyrank.models.hierarchical.data import UNMEASURED
+from proxyrank.models.gibbs.streams import Stream, normal
+
+# Keeps the variance of an unmeasured effect finite.
+LEAST_PRECISION = 1e-12
 
 # Not a literal 0, for which Numba would compile each function a second time.
 NORTH_STAR: Any = np.int64(0)
@@ -54,7 +57,7 @@ def blank_proposals(size: int, mean_precision: float) -> Proposals:
 
 @kernel
 def regress(
-    rng: Generator,
+    rng: Stream,
     rows: Array,
     coefficients: Array,
     score: Array,
@@ -76,7 +79,7 @@ def regress(
     size, count = rows.shape
     present, weight, pull = rows[0].copy(), np.empty(count), np.empty(count)
     for k in range(count):
-        rows[0, k], precision[k] = 1, precision[k] + 1 / UNMEASURED
+        rows[0, k], precision[k] = 1, precision[k] + LEAST_PRECISION
     chosen, best, mean, root, standard = 0, -np.inf, coefficients, rows, coefficients
     for p in range(PROPOSALS):
         variance, centre = proposed.sd[p] * proposed.sd[p], proposed.centre[p]
@@ -87,7 +90,8 @@ def regress(
             residual = present[k] + score[k] / precision[k] - fitted[k]
             weight[k] = 1 / (scale[k] * variance + 1 / precision[k])
             pull[k] = weight[k] * residual
-            density += (math.log(weight[k]) - pull[k] * residual) / 2
+            density -= pull[k] * residual / 2
+        density += sum_of_logs(weight) / 2
         factor = scatter(rows, weight)
         for i in range(size):
             for j in range(size):
@@ -136,15 +140,15 @@ def weighted_direction(data: Readings, state: State, error_precision: Array, met
 
 @kernel
 def draw_north_star(
-    data: Readings, prior: Prior, state: State, error_precision: Array, rng: Generator, keep: float
+    data: Readings, prior: Prior, state: State, error_precision: Array, rng: Stream, keep: float
 ) -> None:
     scalars, size = state.scalars, len(state.slope)
-    sds = proposals(rng, scalars.residual_sd, 0.15)
+    sds = proposals(rng, scalars.residual_sd, step_for(len(state.scale)))
     weights = proposals(rng, scalars.north_star_weight, 1.0)
     proposed = blank_proposals(1 + size, scalars.mean_precision)
     for p in range(PROPOSALS):
         # Where the candidates explain most of the north star, the two rise and fall together.
-        proposed.sd[p] = sd = sds[p] * math.pow(weights[p] / weights[0], 0.4)
+        proposed.sd[p] = sd = sds[p] * math.pow(weights[p] / weights[0], 0.25)
         density = log_prior(prior.north_star_scale, sd * math.sqrt(1 + size / weights[p]))
         density += log_prior(prior.north_star_weight_ratio, weights[p] / scalars.weight)
         proposed.log_prior[p] = density
@@ -180,7 +184,7 @@ def draw_weak_candidate(
     prior: Prior,
     state: State,
     error_precision: Array,
-    rng: Generator,
+    rng: Stream,
     j: int,
     keep: float,
 ) -> None:

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from numpy.random import Generator
-
 from proxyrank.archive import Array
 from proxyrank.models.gibbs.algebra import assign, inverse
 from proxyrank.models.gibbs.candidates import draw_candidates, draw_typical_sd
@@ -13,13 +11,14 @@ from proxyrank.models.gibbs.effects import draw_scales, draw_true_effects, recor
 from proxyrank.models.gibbs.errors import draw_errors
 from proxyrank.models.gibbs.rows import draw_north_star, draw_weak_candidate
 from proxyrank.models.gibbs.state import Prior, Readings, State
+from proxyrank.models.gibbs.streams import Stream, uniform
 from proxyrank.models.gibbs.trade import trade_correlations
 
 WEAK_PER_SWEEP = 2
 
 # Normal draws land on the far side of their mean, with this correlation (Adler 1981). A chain
 # then keeps its heading from sweep to sweep, where plain Gibbs sampling would wander.
-OVERRELAXATION = -0.85
+OVERRELAXATION = -0.6
 
 
 class Schedule(NamedTuple):
@@ -38,7 +37,7 @@ def sweeper() -> Callable[..., str]:
         data: Readings,
         prior: Prior,
         state: State,
-        rng: Generator,
+        rng: Stream,
         schedule: Schedule,
         record: Array,
         trace: Array,
@@ -57,7 +56,7 @@ def sweeper() -> Callable[..., str]:
                 draw_errors(data, prior, state, rng)
                 draw_candidates(prior, state, rng, keep)
                 draw_typical_sd(prior, state, rng)
-                error_precision, start = inverse(state.error_correlation), rng.random() * len(weak)
+                error_precision, start = inverse(state.error_correlation), uniform(rng) * len(weak)
                 for turn in range(min(len(weak), WEAK_PER_SWEEP)):
                     j = weak[(int(start) + turn) % len(weak)]
                     draw_weak_candidate(data, prior, state, error_precision, rng, j, keep)

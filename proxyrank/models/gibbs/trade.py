@@ -7,8 +7,8 @@ Metropolis step has the true effects integrated out.
 import math
 
 import numpy as np
-from numpy.random import Generator
 
+from proxyrank.archive import Array
 from proxyrank.models.gibbs.algebra import (
     assign,
     cholesky,
@@ -22,13 +22,14 @@ from proxyrank.models.gibbs.algebra import (
 )
 from proxyrank.models.gibbs.candidates import slope_log_density
 from proxyrank.models.gibbs.compiling import kernel
-from proxyrank.models.gibbs.draws import PROPOSALS, accept, log_prior, normal
+from proxyrank.models.gibbs.draws import PROPOSALS, accept, log_prior
 from proxyrank.models.gibbs.effects import solve_each, total_roots, unexplained
 from proxyrank.models.gibbs.state import Prior, Readings, State
+from proxyrank.models.gibbs.streams import Stream, normal, uniform
 
 
 @kernel
-def trade_correlations(data: Readings, prior: Prior, state: State, rng: Generator) -> bool:
+def trade_correlations(data: Readings, prior: Prior, state: State, rng: Stream) -> bool:
     """Returns whether anything moved. If so, the true effects must be drawn afresh."""
     size, count = len(state.slope), len(state.scale)
     sigma, sd, rate = state.scale_matrix, data.unknown_sd, np.empty(size)
@@ -49,25 +50,30 @@ def trade_correlations(data: Readings, prior: Prior, state: State, rng: Generato
     density, moved, step = log_density(data, prior, state), False, np.empty(size)
     for _ in range(PROPOSALS - 1):
         slope, residual_sd = state.slope.copy(), state.scalars.residual_sd
-        length = math.exp(-3 * rng.random()) / math.sqrt(size)
+        length = math.exp(-3 * uniform(rng)) / math.sqrt(size)
         for j in range(size):
             step[j] = length * normal(rng)
         step = solve_upper(root, step)
-        for sign in (1.0, -1.0):  # the step, and its undoing if it is refused
-            for j in range(size):
-                state.error_correlation[0, 1 + j] += sign * step[j]
-                state.error_correlation[1 + j, 0] += sign * step[j]
-                sigma[0, 1 + j] = sigma[1 + j, 0] = sigma[0, 1 + j] - sign * step[j] * rate[j]
-            if sign > 0:
-                assign(state.slope, matvec(precision, sigma[0][1:]))
-                state.scalars.residual_sd = math.sqrt(sigma[0, 0] - dot(state.slope, sigma[0][1:]))
-                proposed = log_density(data, prior, state)
-                if accept(rng, proposed - density):
-                    density, moved = proposed, True
-                    break
-                assign(state.slope, slope)
-                state.scalars.residual_sd = residual_sd
+        trade(state, step, rate, 1.0)
+        assign(state.slope, matvec(precision, sigma[0][1:]))
+        state.scalars.residual_sd = math.sqrt(sigma[0, 0] - dot(state.slope, sigma[0][1:]))
+        proposed = log_density(data, prior, state)
+        if accept(rng, proposed - density):
+            density, moved = proposed, True
+        else:
+            trade(state, step, rate, -1.0)
+            assign(state.slope, slope)
+            state.scalars.residual_sd = residual_sd
     return moved
+
+
+@kernel
+def trade(state: State, step: Array, rate: Array, sign: float) -> None:
+    """Raise the first row of P by sign · step, and lower that of Σ to match."""
+    errors, sigma = state.error_correlation, state.scale_matrix
+    for j in range(len(step)):
+        errors[0, 1 + j] = errors[1 + j, 0] = errors[0, 1 + j] + sign * step[j]
+        sigma[0, 1 + j] = sigma[1 + j, 0] = sigma[0, 1 + j] - sign * step[j] * rate[j]
 
 
 @kernel
