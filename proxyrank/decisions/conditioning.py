@@ -5,10 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from proxyrank.archive import Array
-from proxyrank.archive.sampling_errors import outer
 from proxyrank.decisions.effect_model import EffectModel
 from proxyrank.decisions.mixture import Mixture
-from proxyrank.decisions.prediction import north_star_effect
 from proxyrank.decisions.readings import Readings
 
 Inference = Callable[[EffectModel, Readings, Array], Mixture]
@@ -37,20 +35,3 @@ def summed_readings(readings: Readings, correlation: Array, weight: Array) -> Re
     matrices = np.array([[correlation[:, 0, 0], shared], [shared, np.ones(len(sd))]]).T
     effect = np.column_stack([readings.effect[:, 0], total])
     return Readings(effect, np.column_stack([readings.sd[:, 0], sd]), matrices)
-
-
-def north_star_reading(model: EffectModel, readings: Readings, correlation: Array) -> Mixture:
-    """The distribution of the measured north star, given the candidates' readings.
-
-    In each component, a reading y moves τ_y's mean by g (y - m) and lowers its variance by g² t.
-    That gives the mean m and the variance t of y.
-    """
-    hidden = readings.without_north_star()
-    alone = np.where(outer(hidden.seen), correlation, np.eye(correlation.shape[-1]))
-    before = north_star_effect(model, hidden, alone)
-    y, step = readings.effect[:, :1], readings.sd[:, :1]
-    after = north_star_effect(model, readings, correlation)
-    raised = readings._replace(effect=np.hstack([y + step, readings.effect[:, 1:]]))
-    gain = (north_star_effect(model, raised, correlation).centre - after.centre) / step
-    centre = y - (after.centre - before.centre) / gain
-    return Mixture(before.log_weight, centre, (before.variance - after.variance) / gain**2)

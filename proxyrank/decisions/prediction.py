@@ -11,6 +11,8 @@ y - h'd = τ_y - h'G z + η, has an error η of its own, with variance vy - c'h.
 λ is summed over a grid, each point weighted by how well it accounts for the readings.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from proxyrank.archive import Array
@@ -20,20 +22,53 @@ from proxyrank.decisions.readings import Readings
 from proxyrank.estimators.blocks import MEMORY_CELLS, blocks
 
 
+class _Joint(NamedTuple):
+    """τ_y and the error y - τ_y given x, in each component: arrays (experiment, λ)."""
+
+    log_weight: Array
+    centre: Array
+    variance: Array
+    error_mean: Array
+    error_variance: Array
+    covariance: Array
+
+    @property
+    def reading(self) -> Mixture:
+        total = self.variance + 2 * self.covariance + self.error_variance
+        return Mixture(self.log_weight, self.centre + self.error_mean, total)
+
+
 def north_star_effect(model: EffectModel, readings: Readings, correlation: Array) -> Mixture:
     """The distribution of τ_y. `correlation` is from `Readings.completed`."""
+    joint, seen = _given_candidates(model, readings, correlation), readings.seen[:, :1]
+    _, expected, total = joint.reading
+    surprise = np.nan_to_num(readings.effect[:, :1]) - expected
+    left = (joint.variance * joint.error_variance - joint.covariance**2) / total
+    return Mixture(
+        joint.log_weight - seen * (surprise**2 / total + np.log(total)) / 2,
+        joint.centre + seen * (joint.variance + joint.covariance) / total * surprise,
+        np.where(seen, left, joint.variance),
+    )
+
+
+def north_star_reading(model: EffectModel, readings: Readings, correlation: Array) -> Mixture:
+    """The distribution of the measured north star, given the candidates' readings."""
+    return _given_candidates(model, readings, correlation).reading
+
+
+def _given_candidates(model: EffectModel, readings: Readings, correlation: Array) -> _Joint:
     root, (scale, log_prior) = np.linalg.cholesky(model.covariance), model.scale_prior()
     d, loadings = _whitened(model, readings)
     inverse = np.linalg.inv(correlation[:, 1:, 1:])
     precision, axes = np.linalg.eigh(loadings.mT @ inverse @ loadings)
     loadings, g = loadings @ axes, root @ axes
-    u = np.vecmat(np.matvec(inverse, d), loadings)[:, None]
+    u = np.vecmat(np.matvec(inverse, d), loadings)
 
     # Axes from here on: experiment, λ, then axis or metric.
     growth = 1 + scale[:, None] * np.maximum(precision, 0)[:, None]
     s = scale[:, None] / growth
-    z = s * u
-    log_weight = log_prior + (z * u - np.log(growth)).sum(-1) / 2
+    z = s * u[:, None]
+    log_weight = log_prior + (np.matvec(z, u) - np.log(growth).sum(-1)) / 2
     design = np.concatenate([np.ones_like(z[..., :1]), z @ g.mT], axis=-1)
     centre = design @ model.coefficients
     variance = (
@@ -42,20 +77,17 @@ def north_star_effect(model: EffectModel, readings: Readings, correlation: Array
         + np.vecdot(design @ model.coefficient_covariance, design)
     )
 
-    seen = readings.seen[:, :1]
-    y, sd = np.nan_to_num(readings.effect[:, :1]), np.where(seen, readings.sd[:, :1], 0)
-    r = correlation[:, 0, 1:]
+    sd, r = np.where(readings.seen[:, :1], readings.sd[:, :1], 0), correlation[:, 0, 1:]
     h = np.matvec(inverse, r)
     carried = sd * np.vecmat(h, loadings)  # h'G
     own = sd**2 * (correlation[:, 0, :1] - np.vecdot(r, h)[:, None])  # Var η
-    surprise = y - sd * np.vecdot(h, d)[:, None] - centre + np.matvec(z, carried)
-    shared = np.matvec(s, carried * (model.slope @ g))
-    error = np.matvec(s, carried**2) + own
-    total = variance - 2 * shared + error
-    return Mixture(
-        log_weight - seen * (surprise**2 / total + np.log(total)) / 2,
-        centre + seen * (variance - shared) / total * surprise,
-        np.where(seen, (variance * error - shared**2) / total, variance),
+    return _Joint(
+        log_weight,
+        centre,
+        variance,
+        error_mean=sd * np.vecdot(h, d)[:, None] - np.matvec(z, carried),
+        error_variance=np.matvec(s, carried**2) + own,
+        covariance=-np.matvec(s, carried * (model.slope @ g)),
     )
 
 

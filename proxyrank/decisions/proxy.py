@@ -20,7 +20,7 @@ from proxyrank.decisions.guardrails import Guardrails, merged
 from proxyrank.decisions.matching import read_like, signs
 from proxyrank.decisions.mixture import Mixture
 from proxyrank.decisions.power import power_analysis
-from proxyrank.decisions.prediction import north_star_effect
+from proxyrank.decisions.prediction import north_star_effect, north_star_reading
 from proxyrank.decisions.readings import Readings
 from proxyrank.decisions.selection import ABOUT_AS_GOOD, Step
 from proxyrank.decisions.thresholds import ShipRule, Threshold, find_threshold, given_composite
@@ -295,7 +295,7 @@ class Proxy:
 
     def north_star_reading(self, readings: Readings) -> Mixture:
         """The distribution of each experiment's measured north-star effect, given the others."""
-        return self._infer(conditioning.north_star_reading, readings)
+        return self._infer(north_star_reading, readings)
 
     def composite(self, readings: Readings) -> Readings:
         """The north star and the composite, which is NaN where a metric with weight is missing."""

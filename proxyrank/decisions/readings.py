@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf
 
 from proxyrank.archive import Archive, Array, Estimates
 from proxyrank.archive.sampling_errors import LEAST_EIGENVALUE, outer, usual_correlation
@@ -77,11 +78,14 @@ class Readings(NamedTuple):
         least = LEAST_VARIANCE if len(usual) > 2 else LEAST_EIGENVALUE
         usual = self.among_seen(usual)
         given = np.where(outer(self.seen) & ~self.unknown, self.correlation, usual)
-        root = np.linalg.cholesky(usual)
+        # Cholesky's factorization is a quick test of whether any direction falls short.
+        short = np.array([dpotrf(matrix)[1] > 0 for matrix in given - least * usual], bool)
+        root = np.linalg.cholesky(usual[short])
         unroot = np.linalg.inv(root)
-        values, vectors = np.linalg.eigh(unroot @ given @ unroot.mT)
+        values, vectors = np.linalg.eigh(unroot @ given[short] @ unroot.mT)
         axes = root @ vectors
-        return axes * np.maximum(values, least)[:, None] @ axes.mT
+        given[short] = axes * np.maximum(values, least)[:, None] @ axes.mT
+        return given
 
 
 def _known_matrices(estimates: Estimates, metrics: Array) -> Array:

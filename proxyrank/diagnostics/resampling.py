@@ -23,7 +23,8 @@ def bootstrap(
     need_count("resamples", resamples, least)
     codes, distinct = pd.factorize(parents)
     count = len(distinct)
-    return rng.multinomial(count, np.full(count, 1 / count), resamples)[:, codes].astype(float)
+    drawn = rng.integers(count, size=(resamples, count))
+    return np.array([np.bincount(row, minlength=count) for row in drawn], float)[:, codes]
 
 
 def subsamples(parents: Array, size: int, count: int, rng: np.random.Generator) -> Array:

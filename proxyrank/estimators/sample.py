@@ -1,9 +1,9 @@
 """What every estimator starts from: the experiments that a candidate shares with the north star."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, update_wrapper
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -80,27 +80,47 @@ class Kernel:
         self.needs_covariance = needs_covariance
 
     def __call__(self, pairs: Pairs) -> Score:
-        shape, size = pairs.x.shape[:-1], pairs.x.shape[-1]
-        count = int(np.prod(shape))
-        flat = [column.reshape(count, size) for column in pairs]
-        value, code = np.empty(count), np.empty(count, np.int8)
-        for rows in blocks(count, size, MEMORY_CELLS):
-            value[rows], code[rows] = self._score(Pairs(*(column[rows] for column in flat)))
-        return Score(value.reshape(shape), code.reshape(shape))
+        return score_together([self], pairs)[0]
 
-    def _score(self, pairs: Pairs) -> Score:
-        paired = ~np.isnan(pairs.x)
-        present = paired & ~np.isnan(pairs.c) if self.needs_covariance else paired
-        enough = np.count_nonzero(present, axis=-1) >= MIN_EXPERIMENTS
-        value, code = np.full(len(enough), np.nan), np.zeros(len(enough), np.int8)
-        if not enough.all():
-            few = np.count_nonzero(paired, axis=-1) < MIN_EXPERIMENTS
-            lacking = {Undefined.TOO_FEW: few, Undefined.NEEDS_COVARIANCE: ~enough}
-            value, code = Score.unless(value, lacking)
-            pairs, present = Pairs(*(column[enough] for column in pairs)), present[enough]
-        if enough.any():
+
+def score_together(kernels: Sequence[Kernel], pairs: Pairs) -> list[Score]:
+    """Each kernel's score. They share the sample's deviations and moments."""
+    shape, size = pairs.x.shape[:-1], pairs.x.shape[-1]
+    count = int(np.prod(shape))
+    flat = [column.reshape(count, size) for column in pairs]
+    value, code = np.empty((len(kernels), count)), np.empty((len(kernels), count), np.int8)
+    for rows in blocks(count, size, MEMORY_CELLS):
+        block = Pairs(*(column[rows] for column in flat))
+        paired = ~np.isnan(block.x)
+        known = paired & ~np.isnan(block.c)
+        plain = _Usable.of(block, paired, paired)
+        strict = plain if np.array_equal(known, paired) else _Usable.of(block, paired, known)
+        for i, each in enumerate(kernels):
+            usable = strict if each.needs_covariance else plain
+            value[i, rows], code[i, rows] = usable.score(each.formula)
+    return [Score(v.reshape(shape), c.reshape(shape)) for v, c in zip(value, code, strict=True)]
+
+
+class _Usable(NamedTuple):
+    """The problems that have `enough` experiments, and why the others have no score."""
+
+    sample: Sample
+    enough: Array
+    blank: Score
+
+    @classmethod
+    def of(cls, pairs: Pairs, paired: Array, present: Array) -> Self:
+        few, lacking = (np.count_nonzero(c, axis=-1) < MIN_EXPERIMENTS for c in (paired, present))
+        faults = {Undefined.TOO_FEW: few, Undefined.NEEDS_COVARIANCE: lacking}
+        if lacking.any():
+            pairs, present = Pairs(*(column[~lacking] for column in pairs)), present[~lacking]
+        return cls(Sample.of(pairs, present), ~lacking, Score.unless(np.zeros(len(few)), faults))
+
+    def score(self, formula: Formula) -> Score:
+        value, code = (column.copy() for column in self.blank)
+        if self.enough.any():
             with np.errstate(divide="ignore", invalid="ignore"):
-                value[enough], code[enough] = Score.unless(*self.formula(Sample.of(pairs, present)))
+                value[self.enough], code[self.enough] = Score.unless(*formula(self.sample))
         return Score(value, code)
 
 

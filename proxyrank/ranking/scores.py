@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache, partial
 from typing import Literal
 
 import numpy as np
@@ -12,6 +11,7 @@ from proxyrank.archive import Archive, Array, Estimates
 from proxyrank.errors import InputError
 from proxyrank.estimators import Kernel, Score, Undefined
 from proxyrank.estimators.blocks import MEMORY_CELLS, blocks
+from proxyrank.estimators.sample import score_together
 from proxyrank.ranking.registry import find_estimator
 
 Scale = Literal["standardized", "raw"]
@@ -70,13 +70,14 @@ def _score_all(estimates: Estimates, names: Sequence[str], scale: Scale) -> Scor
             value[part], code[part] = _score_all(estimates[part], names, scale)
         return Score(value, code)
 
-    # On demand: writing out thousands of composites costs more than `bayes` does.
-    pairs = cache(partial(estimates.pairs, standardized=scale == "standardized"))
+    kernels = {i: each for i, each in enumerate(functions) if isinstance(each, Kernel)}
+    scores = {}
+    if kernels:  # writing out thousands of composites costs more than `bayes` does
+        pairs = estimates.pairs(standardized=scale == "standardized")
+        scores = dict(zip(kernels, score_together([*kernels.values()], pairs), strict=True))
     for i, function in enumerate(functions):
-        if isinstance(function, Kernel):
-            value[..., i, :], code[..., i, :] = function(pairs())
-        else:
+        if not isinstance(function, Kernel):
             found = np.asarray(function(estimates))
-            faults = {Undefined.TOO_FEW: np.isnan(found)}
-            value[..., i, :], code[..., i, :] = Score.unless(found, faults)
+            scores[i] = Score.unless(found, {Undefined.TOO_FEW: np.isnan(found)})
+        value[..., i, :], code[..., i, :] = scores[i]
     return Score(value, code)
