@@ -1,5 +1,8 @@
 """The command line: argument parsing and printing. Commands import the library when they run."""
 
+import atexit
+import gc
+import os
 from importlib import import_module
 from typing import Any
 
@@ -24,6 +27,11 @@ class Commands(click.Group):
     """Lists the commands by job, and prints bad input without a traceback."""
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
+        # The commands share out their own work, and idle BLAS threads would spin on those cores.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        # Collecting garbage among the libraries' objects took a tenth of a short command's time.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
         with stopping_cleanly():
             return super().__call__(*arguments, **options)
 

@@ -6,8 +6,9 @@ import click
 
 from proxyrank.cli.fitting import fit, fit_options
 from proxyrank.cli.outputs import OutputFile
+from proxyrank.cli.parsing import workers_option
 from proxyrank.cli.printing import formats_option, note, print_frame, print_json, print_paragraph
-from proxyrank.cli.report import fit_and_report, workers_option
+from proxyrank.cli.report import fit_and_report
 
 SHOWN = 10
 TRUTH = "true ρ"
@@ -24,7 +25,7 @@ def command(
     top: int,
     report: str | None,
     save: str | None,
-    workers: int | None,
+    workers: int,
     output_format: str,
     **fitting: Any,
 ) -> None:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from proxyrank.cli.parsing import assignments, numbers, repeated, seed_option, split
+from proxyrank.cli.parsing import assignments, numbers, repeated, seed_option, split, workers_option
 from proxyrank.cli.printing import formats_option, print_frame, print_json, print_paragraph
 from proxyrank.cli.reading import archive_options
 
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     "--complete", is_flag=True, help="Try the slow estimators on every split. It takes minutes."
 )
 @seed_option
+@workers_option
 @click.option("--details", is_flag=True, help="Print every check's table too, as JSON always does.")
 @formats_option("table", "json")
 def command(
@@ -50,6 +51,7 @@ def command(
     posterior: str | None,
     complete: bool,
     seed: int,
+    workers: int,
     details: bool,
     output_format: str,
 ) -> None:
@@ -67,17 +69,21 @@ def command(
       proxyrank diagnose archive.nc --details --group declared=visits,clicks,orders
     """
     from proxyrank import diagnostics, models
+    from proxyrank.cli.workers import executor
 
-    diagnosis = diagnostics.diagnose(
-        archive,
-        seed,
-        splits=splits,
-        resamples=resamples,
-        ranking_sizes=ranking_sizes,
-        groups={name: split([text]) for name, text in groups.items()},
-        posterior=models.load_posterior(posterior) if posterior else None,
-        complete=complete,
-    )
+    diagnose = diagnostics.diagnose  # loaded now, so that the helper need not load it again
+    with executor(workers) as pool:
+        diagnosis = diagnose(
+            archive,
+            seed,
+            splits=splits,
+            resamples=resamples,
+            ranking_sizes=ranking_sizes,
+            groups={name: split([text]) for name, text in groups.items()},
+            posterior=models.load_posterior(posterior) if posterior else None,
+            complete=complete,
+            executor=pool,
+        )
     if output_format == "json":
         print_json(diagnostics.summary(diagnosis))
         return

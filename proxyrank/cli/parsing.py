@@ -1,6 +1,7 @@
 """Options that take lists and assignments, and those that several commands share."""
 
 import csv
+import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -50,4 +51,12 @@ def together(*decorators: Decorator) -> Decorator:
 
 seed_option = click.option(
     "--seed", type=click.IntRange(0), default=0, show_default=True, help="Fixes every random draw."
+)
+
+
+workers_option = click.option(
+    "--workers",
+    type=click.IntRange(1),
+    default=min(2, os.cpu_count() or 1),
+    help="Processes that share the work; 1 starts none.  [default: 2, given two cores]",
 )

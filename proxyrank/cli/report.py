@@ -1,28 +1,18 @@
 """`proxyrank report`"""
 
-import os
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from proxyrank.cli.fitting import fit, fit_options
 from proxyrank.cli.outputs import OutputFile
+from proxyrank.cli.parsing import workers_option
 from proxyrank.cli.printing import formats_option, note, print_json
 from proxyrank.cli.reading import archive_options
 
 if TYPE_CHECKING:
     from proxyrank.archive import Archive
     from proxyrank.report import Case
-
-# The diagnostics and the backtests, beside the plots in the command's own process.
-USUAL_WORKERS = 2
-
-workers_option = click.option(
-    "--workers",
-    type=click.IntRange(1),
-    help=f"Processes that help with the report; 1 starts none.  [default: {USUAL_WORKERS}]",
-)
 
 
 @click.command()
@@ -53,7 +43,7 @@ def command(
     incumbent: str | None,
     matured: tuple[str, ...],
     top: int,
-    workers: int | None,
+    workers: int,
     output_format: str,
     **fitting: Any,
 ) -> None:
@@ -87,7 +77,7 @@ def command(
 
 
 def fit_and_report(
-    archive: "Archive", out: str, top: int, workers: int | None, fitting: dict, **given: Any
+    archive: "Archive", out: str, top: int, workers: int, fitting: dict, **given: Any
 ) -> "Case":
     """Write the page. `given` holds the fields of a `Practice`."""
     from proxyrank import storage
@@ -97,12 +87,8 @@ def fit_and_report(
 
     practice = Practice(**given)
     practice.check(archive)
-    workers = workers or min(USUAL_WORKERS, os.cpu_count() or 1)
+    posterior = fit(archive, log_likelihood=True, predictive=True, **fitting)
     with executor(workers) as pool:
-        if pool:  # the workers load their libraries during the fit
-            for _ in range(workers):
-                pool.submit(_load_libraries)
-        posterior = fit(archive, log_likelihood=True, predictive=True, **fitting)
         case = Case(archive, posterior, top, practice, pool)
         case.start()
         from proxyrank.report.page import render  # and matplotlib is loaded while they work
@@ -110,11 +96,6 @@ def fit_and_report(
         with storage.atomic(out) as scratch:
             scratch.write_text(render(case), encoding="utf-8")
     return case
-
-
-def _load_libraries() -> None:
-    for name in ("report.case", "diagnostics.diagnosis", "models.fitting"):
-        import_module(f"proxyrank.{name}")
 
 
 def _later_tests(paths: tuple[str, ...], north_star: str) -> "Archive":

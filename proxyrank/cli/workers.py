@@ -1,7 +1,8 @@
-"""The processes that share a simulation study."""
+"""The processes that share the work of a command."""
 
 import os
 import signal
+import sys
 from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
@@ -18,8 +19,10 @@ def executor(workers: int | None) -> Iterator[Executor | None]:
         yield None
         return
     others = set(active_children())
-    # JAX's threads do not survive a fork.
-    with ProcessPoolExecutor(workers, get_context("spawn"), _start_worker) as pool:
+    # A fork has every library loaded already. But JAX's threads do not survive one, and only on
+    # Linux do the system's.
+    method = "fork" if sys.platform == "linux" and "jax" not in sys.modules else "spawn"
+    with ProcessPoolExecutor(workers, get_context(method), _start_worker) as pool:
         try:
             yield pool
         except BaseException:
@@ -30,9 +33,10 @@ def executor(workers: int | None) -> Iterator[Executor | None]:
 
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent saves the study, then stops them
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     Thread(target=_exit_with_parent, daemon=True).start()
 
-    import proxyrank.sim.cells  # noqa: F401  # loads the libraries whose threads are to be limited
+    import scipy.linalg  # noqa: F401  # loads the libraries whose threads are to be limited
 
     threadpool_limits(1)
 

@@ -1,6 +1,9 @@
 """Every check that an archive supports, and the advice that follows."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -46,6 +49,7 @@ def diagnose(
     groups: strata.Groups | None = None,
     posterior: xr.DataTree | None = None,
     complete: bool = False,
+    executor: Executor | None = None,
 ) -> Diagnosis:
     """Can this archive rank proxies, and should the ranking correct for shared sampling error?
 
@@ -58,6 +62,7 @@ def diagnose(
         groups: Named sets of candidates to run the instrument on, such as the pre-declared ones.
         posterior: A fit of this archive, whose verdict and leader are then used.
         complete: Try the slow estimators on every split and deletion too. It takes minutes.
+        executor: Runs the held-out comparison, which is half of the work, beside the other checks.
 
     Returns:
         A tree with one dataset for each check that could run. Its root has `can_rank`, as in
@@ -69,10 +74,15 @@ def diagnose(
     need_count("resamples", resamples, MIN_DRAWS)
     need_seed(seed)
     strata.groups(archive, groups)
+    if posterior is not None:
+        models.check_fitted_to(posterior, archive)
+    comparing = partial(
+        _comparisons, archive, seed, splits=splits, ranking_sizes=ranking_sizes, complete=complete
+    )
+    compared = executor.submit(comparing).result if executor else comparing
     if posterior is None:
         priors, (scores, verdict) = None, models.scores_and_verdict(archive.estimates)
     else:
-        models.check_fitted_to(posterior, archive)
         priors, verdict = models.priors_of(posterior), models.settings_of(posterior)["verdict"]
         scores = posterior["posterior"].to_dataset()["rho"].values.mean((0, 1))
     draws = {"resamples": resamples, "seed": seed}
@@ -81,10 +91,6 @@ def diagnose(
         "reliability": lambda: signal.reliability(archive, **draws),
         "north_star": lambda: signal.north_star(archive, **draws),
         "standard_errors": lambda: concentration.standard_errors(archive, **draws),
-        "held_out": lambda: holdout.held_out(
-            archive, splits=splits, ranking_sizes=ranking_sizes, seed=seed, complete=complete
-        ),
-        "simulation": lambda: simulated_gaps(archive, done["held_out"], seed=seed),
         "zero_effects": lambda: zero_effects(archive, seed=seed),
         "influence": lambda: influence(archive, complete=complete),
         "instrument": lambda: cross_half.instrument(archive, **draws),
@@ -95,15 +101,10 @@ def diagnose(
     }
     if verdict["can_rank"]:
         checks["leader"] = lambda: leader_by_group(archive, scores, seed=seed, priors=priors)
-    done: dict[str, xr.Dataset] = {}
-    obstacles: dict[str, str] = {}
-    for name, check in progress_bar(checks.items(), label="Diagnosing"):
-        try:
-            if name == "simulation" and "held_out" in obstacles:
-                raise CannotRun(obstacles["held_out"])
-            done[name] = check()
-        except CannotRun as error:
-            obstacles[name] = str(error)
+    tried = {n: _tried(check) for n, check in progress_bar(checks.items(), label="Diagnosing")}
+    tried |= compared()
+    done = {name: found for name, found in tried.items() if isinstance(found, xr.Dataset)}
+    obstacles = {name: why for name, why in tried.items() if isinstance(why, str)}
 
     sizes = done["size"]["effective_size"].to_series()
     headline = {
@@ -135,6 +136,23 @@ def diagnose(
     attrs = headline | words | names | draws | older
     root = xr.Dataset({"can_rank": verdict["can_rank"]}, attrs=attrs)
     return Diagnosis.from_dict({"/": root, **done})
+
+
+def _tried(check: Callable[[], xr.Dataset]) -> xr.Dataset | str:
+    """The check's result, or why it cannot run."""
+    try:
+        return check()
+    except CannotRun as error:
+        return str(error)
+
+
+def _comparisons(archive: Archive, seed: int, **options: Any) -> dict[str, xr.Dataset | str]:
+    """The estimators on held-out experiments, and then in a simulation of the same."""
+    held_out = _tried(partial(holdout.held_out, archive, seed=seed, **options))
+    if isinstance(held_out, str):
+        return {"held_out": held_out, "simulation": held_out}
+    simulation = _tried(partial(simulated_gaps, archive, held_out, seed=seed))
+    return {"held_out": held_out, "simulation": simulation}
 
 
 def _not_run(archive: Archive, obstacles: dict[str, str]) -> list[str]:

@@ -43,7 +43,10 @@ class Case:
 
     def start(self) -> None:
         """Hand the slow results to the executor, so that they are ready when they are read."""
-        _ = self._diagnosis, self._backtests
+        _ = self._diagnosis
+        if not is_settled(self.ranking):
+            _ = self._plan
+        _ = self._backtests
         if self.compares_models and self.settings["model"] != "bivariate":
             _ = self._leader_alone
 
@@ -135,18 +138,18 @@ class Case:
         found = self.proxy.check(self.archive)
         return found if found.attrs["tests"] else None
 
-    @cached_property
+    @property
     def plan(self) -> xr.Dataset | CannotRun | None:
         """What more experiments would bring; None if there is a clear winner."""
-        if is_settled(self.ranking):
-            return None
-        return _quietly(planning.plan, self.archive, posterior=self.joint, seed=self.seed)
+        return None if is_settled(self.ranking) else self._plan()
+
+    @cached_property
+    def _plan(self) -> Callable[[], Any]:
+        return self._job(planning.plan, self.archive, posterior=_light(self.joint), seed=self.seed)
 
     @cached_property
     def _diagnosis(self) -> Callable[[], Any]:
-        # Those two groups are the largest, and a worker would get a copy.
-        unread = ["log_likelihood", "posterior_predictive"]
-        fitted = self.posterior.drop_nodes(unread, errors="ignore")
+        fitted = _light(self.posterior)
         return self._job(diagnostics.diagnose, self.archive, self.seed, posterior=fitted)
 
     @cached_property
@@ -187,6 +190,11 @@ def _quietly(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
             return function(*args, **options)
         except CannotRun as error:
             return error.with_traceback(None)
+
+
+def _light(posterior: xr.DataTree) -> xr.DataTree:
+    """Without its two largest groups, of which a worker would get a copy."""
+    return posterior.drop_nodes(["log_likelihood", "posterior_predictive"], errors="ignore")
 
 
 def _design(archive: Archive) -> dict[str, Any]:
