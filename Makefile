@@ -15,12 +15,10 @@ lint: .venv/.tests
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/.runs: pyproject.toml
+.venv/.runs: EXTRAS :=
+.venv/.tests: EXTRAS := [dev,spark]
+.venv/.runs .venv/.tests: pyproject.toml
 	@echo "Installing into .venv. This happens once, and takes a few minutes."
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
-	touch $@
-
-.venv/.tests: .venv/.runs
-	$(BIN)/pip install --quiet --editable ".[dev,spark]"
-	touch $@
+	$(BIN)/pip install --quiet --editable ".$(EXTRAS)"
+	touch .venv/.runs $@

@@ -77,6 +77,14 @@ def test_a_truncated_cache_entry_is_mended(double, tmp_path, ending):
     assert compiling.compiled(double, 1.0).stats.cache_hits
 
 
+def test_what_the_build_compiled_fills_an_empty_cache(double, tmp_path, monkeypatch):
+    compiling.compiled(double, 1.0)
+    monkeypatch.setattr(compiling, "BUILT", (tmp_path / "__pycache__").rename(tmp_path / "built"))
+    assert compiling.compiled(double, 1.0).stats.cache_hits
+    monkeypatch.setattr(compiling, "source_digest", lambda: "changed")
+    assert not compiling.compiled(double, 1.0).stats.cache_hits
+
+
 def test_a_full_disk_costs_only_the_cache(double, monkeypatch):
     def refuse(*_):
         raise OSError("No space left on device")

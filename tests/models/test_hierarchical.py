@@ -11,7 +11,7 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from numpyro.infer import MCMC, NUTS, Predictive, init_to_median
+from numpyro.infer import MCMC, NUTS, Predictive, init_to_uniform
 from scipy import stats
 
 import proxyrank as pr
@@ -320,13 +320,15 @@ def test_gibbs_and_bayes_agree_with_stock_nuts(level):
     data = models.Data.of(reduce_to_base(archive.estimates))
 
     def stock(key):
-        kernel = NUTS(models.default_model, init_strategy=init_to_median, target_accept_prob=0.9)
+        start = init_to_uniform(radius=0.5)
+        kernel = NUTS(models.default_model, init_strategy=start, target_accept_prob=0.9)
         mcmc = MCMC(kernel, num_warmup=400, num_samples=700, progress_bar=False)
         mcmc.run(key, data, models.Priors())
         return mcmc.get_samples()["rho"]
 
     with jax.enable_x64(True):
-        nuts = np.asarray(jax.jit(stock)(jax.random.key(0)))
+        unoptimised = {"xla_backend_optimization_level": 0}  # which compiles sooner
+        nuts = np.asarray(jax.jit(stock, compiler_options=unoptimised)(jax.random.key(0)))
     gibbs = np.concatenate(pr.fit(archive, chains=8, rounds=1)["posterior"]["rho"].values)
     assert (np.abs(gibbs.mean(0) - nuts.mean(0)) < 0.25 * nuts.std(0)).all()
     np.testing.assert_allclose(gibbs.std(0), nuts.std(0), rtol=0.15)

@@ -7,8 +7,7 @@ import math
 
 import numpy as np
 
-from proxyrank.archive import Array
-from proxyrank.models.gibbs.compiling import kernel
+from proxyrank.models.gibbs.compiling import Array, kernel
 
 
 @kernel

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from proxyrank.archive import Array
 from proxyrank.models.gibbs.algebra import (
     assign,
     cholesky,
@@ -17,7 +16,7 @@ from proxyrank.models.gibbs.algebra import (
     scatter,
     solve_lower,
 )
-from proxyrank.models.gibbs.compiling import kernel
+from proxyrank.models.gibbs.compiling import Array, kernel
 from proxyrank.models.gibbs.draws import (
     PROPOSALS,
     accept,

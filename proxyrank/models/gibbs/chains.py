@@ -1,17 +1,15 @@
 """Markov chains on the hierarchical model, each on a thread of its own."""
 
-from collections.abc import Callable
 from threading import Lock
-from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from proxyrank.archive import Array
-from proxyrank.models.gibbs.compiling import compiled
-from proxyrank.models.gibbs.state import Prior, Readings, State, powers, starting_states
+from proxyrank.models.gibbs.start import powers, prior_of, readings_of, starting_states
+from proxyrank.models.gibbs.state import State
 from proxyrank.models.gibbs.streams import new_stream
-from proxyrank.models.gibbs.sweep import Schedule, sweeper
+from proxyrank.models.gibbs.sweep import Schedule, compiled_sweeps
 from proxyrank.models.hierarchical.data import Data
 from proxyrank.models.hierarchical.population import population_covariance
 from proxyrank.models.priors import Priors
@@ -24,7 +22,6 @@ Sites = dict[str, Array]
 WEAK = 0.15
 
 _compiling = Lock()
-_sweeps: list[Callable[..., Any]] = []
 
 
 class Chains:
@@ -32,8 +29,8 @@ class Chains:
 
     def __init__(self, data: Data, priors: Priors, chains: int, rng: Generator) -> None:
         moments = data.moments
-        self.prior, self.powers = Prior.of(data, priors), powers(priors)
-        self.readings = [Readings.of(data)] * chains
+        self.prior, self.powers = prior_of(data, priors), powers(priors)
+        self.readings = [readings_of(data)] * chains
         self.state = starting_states(data, moments, self.prior, chains, rng)
         self.rngs = rng.spawn(chains)
         self.weak = np.flatnonzero((moments.signal_share[:, 1:] ** 2).mean(0) < WEAK)
@@ -52,13 +49,10 @@ class Chains:
 
     def _trace(self, chain: int, schedule: Schedule, draws: int) -> Array:
         record, trace = self.state[chain : chain + 1], np.empty(draws, self.state.dtype)
-        state = State(*(record[name][0] for name in State._fields))
-        given = self.readings[chain], self.prior, state, new_stream(self.rngs[chain]), schedule
-        arguments = *given, record.view(float), trace.view(float).reshape(draws, -1)
         with _compiling:
-            if not _sweeps:
-                _sweeps.append(compiled(sweeper(), *arguments))
-        _sweeps[0](*arguments)
+            sweeps = compiled_sweeps()
+        given = self.readings[chain], self.prior, State.of(record), new_stream(self.rngs[chain])
+        sweeps(*given, schedule, record.view(float), trace.view(float).reshape(draws, -1))
         return trace
 
     def _sites(self, trace: Array, rng: Generator, pointwise: bool) -> Sites:

@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -9,10 +10,16 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import event
+from numpy.typing import NDArray
 
 from proxyrank.progress import announce
 
+# Not that of `archive`, because the compiled modules must load with only Numba installed.
+Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# What `hatch_build.py` compiled. It serves only the same processor, Python and Numba.
+BUILT = Path(__file__).with_name("built")
 
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
 OPTIONS: dict[str, Any] = {
@@ -33,16 +40,20 @@ def inlined(function: Function) -> Function:
 
 
 def source_digest() -> str:
-    """Numba notices a change only in a function's own file, or in what the function closes over."""
     sources = sorted(Path(__file__).parent.glob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
 
 
 def compiled(function: Function, *example: Any) -> Function:
     """The function for arguments like these, from the cache if it is there. It frees the GIL."""
+    # Numba names its files after the function, and notices changes only in the function's own file.
+    function.__qualname__ = f"{function.__name__}_{source_digest()}"
     dispatcher = numba.njit(nogil=True, **OPTIONS)(function)
-    with suppress(RuntimeError):  # there is no folder to write to
+    with suppress(RuntimeError, OSError):  # there is no folder to write to, or the disk is full
         dispatcher.enable_caching()
+        for built in sorted(BUILT.glob(f"*{function.__qualname__}*")):
+            if not (cached := Path(dispatcher.stats.cache_path, built.name)).exists():
+                shutil.copyfile(built, cached)
     signature = tuple(map(numba.typeof, example))
     with event.install_listener("numba:compile", _Notice()), suppress(OSError):  # a full disk
         try:
@@ -50,6 +61,7 @@ def compiled(function: Function, *example: Any) -> Function:
         except (EOFError, pickle.UnpicklingError):  # an entry was cut short
             dispatcher.recompile()
             dispatcher.compile(signature)
+    dispatcher.disable_compile()
     return dispatcher  # type: ignore
 
 
@@ -58,7 +70,7 @@ class _Notice(event.Listener):
 
     def on_start(self, event: event.Event) -> None:
         if not self.given:
-            announce("Compiling the sampler. This happens once after each install.")
+            announce("Compiling the sampler. This happens once on each machine.")
         self.given = True
 
     def on_end(self, event: event.Event) -> None:

@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from proxyrank.archive import Array
 from proxyrank.models.gibbs.algebra import cholesky, lower_inverse, product, transposed
-from proxyrank.models.gibbs.compiling import kernel
+from proxyrank.models.gibbs.compiling import Array, kernel
 from proxyrank.models.gibbs.streams import Stream, chi_square, normal, uniform
 from proxyrank.models.priors import LogNormal
 

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from proxyrank.archive import Array
 from proxyrank.models.gibbs.algebra import (
     assign,
     cholesky,
@@ -16,7 +15,7 @@ from proxyrank.models.gibbs.algebra import (
     product,
     sum_of_logs,
 )
-from proxyrank.models.gibbs.compiling import kernel
+from proxyrank.models.gibbs.compiling import Array, kernel
 from proxyrank.models.gibbs.draws import (
     PROPOSALS,
     accept,

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from proxyrank.archive import Array
 from proxyrank.models.gibbs.algebra import (
     cholesky,
     column_dots,
@@ -14,7 +13,7 @@ from proxyrank.models.gibbs.algebra import (
     product,
     scatter,
 )
-from proxyrank.models.gibbs.compiling import kernel
+from proxyrank.models.gibbs.compiling import Array, kernel
 from proxyrank.models.gibbs.draws import accept, normals
 from proxyrank.models.gibbs.state import Prior, Readings, State
 from proxyrank.models.gibbs.streams import Stream, chi_square, normal, uniform

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proxyrank.archive import Array
 from proxyrank.models.gibbs.algebra import (
     assign,
     cholesky,
@@ -26,7 +25,7 @@ from proxyrank.models.gibbs.algebra import (
     transposed,
 )
 from proxyrank.models.gibbs.candidates import slope_miss, slope_prior
-from proxyrank.models.gibbs.compiling import kernel
+from proxyrank.models.gibbs.compiling import Array, kernel
 from proxyrank.models.gibbs.draws import PROPOSALS, accept, log_prior, proposals, relaxed, step_for
 from proxyrank.models.gibbs.state import Prior, Readings, State
 from proxyrank.models.gibbs.streams import Stream, normal

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from proxyrank.archive import Array
-from proxyrank.models.gibbs.compiling import inlined, kernel
+from proxyrank.models.gibbs.compiling import Array, inlined, kernel
 
 Stream = Any  # a record of STREAM
 

@@ -8,7 +8,6 @@ import math
 
 import numpy as np
 
-from proxyrank.archive import Array
 from proxyrank.models.gibbs.algebra import (
     assign,
     cholesky,
@@ -21,7 +20,7 @@ from proxyrank.models.gibbs.algebra import (
     solve_upper,
 )
 from proxyrank.models.gibbs.candidates import slope_log_density
-from proxyrank.models.gibbs.compiling import kernel
+from proxyrank.models.gibbs.compiling import Array, kernel
 from proxyrank.models.gibbs.draws import PROPOSALS, accept, log_prior
 from proxyrank.models.gibbs.effects import solve_each, total_roots, unexplained
 from proxyrank.models.gibbs.state import Prior, Readings, State

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from proxyrank.archive import Array
 from proxyrank.archive.sampling_errors import outer
 from proxyrank.models.gibbs.chains import Chains, Sites
-from proxyrank.models.gibbs.state import experiments_last
+from proxyrank.models.gibbs.start import experiments_last
 from proxyrank.models.gibbs.sweep import OVERRELAXATION, Schedule
 from proxyrank.models.groups.departures import (
     SHIFT_SD,
