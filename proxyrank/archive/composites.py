@@ -14,6 +14,9 @@ ERROR_TOLERANCE = 0.05
 # Experiments, beyond those that a relation fits by construction, in which it must also hold.
 WITNESSES = 2
 
+# A larger base is taken as pivoting gives it. Improving it took seconds for hundreds of metrics.
+MOST_EXCHANGED = 100
+
 
 def find_base_metrics(effect: Array, variance: Array) -> tuple[Array, Array]:
     """The columns that span all the others, and every column's weights (column, base) on them."""
@@ -93,7 +96,7 @@ def _most_distinct(columns: Array) -> Array:
     with. Any base spans the same candidates; only the prior sees the difference.
     """
     base = qr(columns, mode="r", pivoting=True)[1][: len(columns)]
-    while True:
+    while len(base) <= MOST_EXCHANGED:
         weights = np.linalg.solve(columns[:, base], columns)
         terms, gains = (np.abs(weights) > TOLERANCE).sum(), {}
         for leaving, entering in np.argwhere(np.abs(weights) > 0.8):
@@ -104,5 +107,6 @@ def _most_distinct(columns: Array) -> Array:
             gains[leaving, entering] = np.log(abs(growth)) + 1.5 * saved / weights.shape[1]
         leaving, entering = max(gains, key=gains.__getitem__)
         if gains[leaving, entering] < TOLERANCE:
-            return np.sort(base)
+            break
         base[leaving] = entering
+    return np.sort(base)

@@ -24,8 +24,8 @@ class Priors:
         slope_mean: The north star's true-effect correlations are expected to be this multiple of
             its sampling-error correlations. At 0, neither sign is favoured.
         slope_sd: The standard deviation of that multiple. A value near zero fixes it.
-        prior_experiments: The median number of experiments that the expected correlations are
-            worth. The number itself is learned.
+        prior_experiments: The number of experiments that the correlations expected among the
+            candidates are worth. The north star's own number is learned, with this median.
         tail_df: The median of the degrees of freedom of the true effects.
         error_concentration: Sampling-error correlations that the archive lacks are LKJ with this
             concentration. 1 is uniform.
@@ -41,7 +41,8 @@ class Priors:
 
     slope_mean: float = 1.0
     slope_sd: float = 0.7
-    prior_experiments: float = 3.0
+    # Learned, it ran into the hundreds on 30 weakly related metrics, and hid their common factor.
+    prior_experiments: float = 4.0
     tail_df: float = 5.0
     error_concentration: float = 2.0
 
@@ -59,12 +60,11 @@ class Priors:
         """The prior of a positive site of the hierarchical model. Each is wide, and learned."""
         median, log_sd = {
             "power": (1, 0.7),
-            "weight": (self.prior_experiments, 1),
             "tail_df": (self.tail_df, 1),
             # Wide, as a candidate often all but duplicates the north star: at a log sd of 1.5, 90%
-            # intervals held 78% of correlations in a study with such pairs. At 3 and a median of
-            # 0.5, prediction intervals held only 82% where the north star was mostly noise.
-            "north_star_weight_ratio": (1, 2.4),
+            # intervals held 78% of correlations in a study with such pairs. At 3 and half the
+            # median, prediction intervals held only 82% where the north star was mostly noise.
+            "north_star_weight": (self.prior_experiments, 2.4),
             # In standard errors of the archive's average experiment.
             "typical_sd": (0.5, 1.5),
             "north_star_scale": (0.3, 1.5),

@@ -259,6 +259,22 @@ def test_a_wide_archive_finds_its_one_proxy_and_composes_it():
     assert pr.choose(archive, posterior=tree).metrics == ["m30"]
 
 
+@pytest.mark.parametrize("level", ["full", "pairs"])
+def test_intervals_hold_for_many_metrics_that_share_only_the_north_star(level):
+    covered = []
+    for rng in map(np.random.default_rng, range(4)):
+        rho, shared = rng.uniform(0, 0.7, (2, 30))
+        omega = rng.lognormal(0, 1, (250, 1, 1)) * one_factor(shared)
+        errors = np.matvec(np.linalg.cholesky(omega), rng.standard_normal((250, 31)))
+        effect = rng.multivariate_normal(np.zeros(31), one_factor(rho), 250) + errors
+        drawn = models.true_effects(at_level(Estimates.from_covariance(effect, omega), level))
+        low, high = np.quantile(
+            models.correlations(drawn.covariance, drawn.weights), [0.05, 0.95], 0
+        )
+        covered.append((low <= rho) & (rho <= high))
+    assert np.mean(covered) >= 0.8
+
+
 def test_bayes_scores_a_wide_archive_whose_groups_differ_in_size():
     effect = np.random.default_rng(0).standard_normal((120, 42))
     cross = np.tile(np.eye(42)[0], (120, 1))

@@ -22,11 +22,13 @@ from proxyrank.models.gibbs.draws import (
     accept,
     inverse_wishart,
     log_prior,
-    proposals,
 )
 from proxyrank.models.gibbs.effects import shifted
 from proxyrank.models.gibbs.state import Prior, State
 from proxyrank.models.gibbs.streams import Stream, normal
+
+# In points of the grid.
+POWER_STEP = 4
 
 
 @kernel
@@ -59,7 +61,7 @@ def slope_log_density(prior: Prior, state: State, power: int, typical_sd: Array)
 
 @kernel
 def draw_candidates(prior: Prior, state: State, rng: Stream, keep: float) -> None:
-    """The prior's power and weight with Σ_x and μ_x integrated out, then those two."""
+    """The prior's power with Σ_x and μ_x integrated out, then those two."""
     scalars, true, precision = state.scalars, state.true[1:], 1 / state.scale
     size, count = true.shape
     total, mean = scalars.mean_precision, matvec(true, precision)
@@ -72,34 +74,28 @@ def draw_candidates(prior: Prior, state: State, rng: Stream, keep: float) -> Non
         for j in range(size):
             observed[i, j] += scalars.mean_precision * mean[i] * mean[j]
 
-    first_power, first_weight, first_sd = scalars.power, scalars.weight, state.typical_sd.copy()
-    weights, offset = proposals(rng, first_weight, 0.25), round(3 * normal(rng))
-    best, first_root, root = -np.inf, observed, observed
+    first_power, first_sd, df = scalars.power, state.typical_sd.copy(), size - 1 + prior.weight
+    best, first_root, root, offset = -np.inf, observed, observed, round(POWER_STEP * normal(rng))
     for p in range(PROPOSALS):
-        power = first_power + offset + round(3 * normal(rng)) if p else first_power
+        power = first_power + offset + round(POWER_STEP * normal(rng)) if p else first_power
         if not 0 <= power < len(prior.log_density):
             continue
-        weight, df, sd = weights[p], size - 1 + weights[p], np.empty(size)
-        density = prior.log_density[power] + log_prior(prior.weight, weight)
-        density += log_prior(prior.north_star_weight_ratio, scalars.north_star_weight / weight)
+        density, sd = prior.log_density[power], np.empty(size)
         # The data fix each candidate's variance given the others, so `typical_sd` moves to keep it.
-        ratio = df / weight * first_weight / (size - 1 + first_weight)
         for i in range(size):
             given_others = prior.inverse[power, i, i] / prior.inverse[first_power, i, i]
-            sd[i] = first_sd[i] * math.sqrt(ratio * given_others)
+            sd[i] = first_sd[i] * math.sqrt(given_others)
             density += log_prior(prior.typical_sd, sd[i]) + math.log(sd[i])
-            density += math.lgamma((df - i + count) / 2) - math.lgamma((df - i) / 2)
-        matrix = rescaled(prior.correlation[power], sd, weight)
+        matrix = rescaled(prior.correlation[power], sd, prior.weight)
         proposed = cholesky(combined(1.0, matrix, 1.0, observed))
         density += (df * log_det(cholesky(matrix)) - (df + count) * log_det(proposed)) / 2
         density += slope_log_density(prior, state, power, sd)
         first_root = first_root if p else proposed
         if accept(rng, density - best):
-            best, root, scalars.power, scalars.weight = density, proposed, power, weight
+            best, root, scalars.power = density, proposed, power
             assign(state.typical_sd, sd)
 
-    df = size - 1 + scalars.weight + count
-    assign(state.sigma_x, inverse_wishart(rng, df, root, state.sigma_x, first_root, keep))
+    assign(state.sigma_x, inverse_wishart(rng, df + count, root, state.sigma_x, first_root, keep))
     scalars.intercept = state.mean[0] - dot(state.slope, state.mean[1:])
     noise = np.empty(size)
     for i in range(size):
@@ -122,9 +118,9 @@ def draw_typical_sd(prior: Prior, state: State, rng: Stream) -> None:
     for i in range(size):
         linear[i] *= slope[i]
         for j in range(size):
-            quadratic[i, j] *= scalars.weight * prior.correlation[scalars.power, i, j]
+            quadratic[i, j] *= prior.weight * prior.correlation[scalars.power, i, j]
             quadratic[i, j] += slope[i] * slope[j] * precision[i, j]
-    power = scalars.weight + size
+    power = prior.weight + size
     for _ in range(3):
         for i in range(size):
             walk = 1.2 * normal(rng) / math.sqrt(power)

@@ -65,7 +65,6 @@ class Chains:
                 true, trace["mean"], trace["scale_matrix"], trace["scale"], frequency
             ),
             "tail_df": scalars["tail_df"],
-            "weight": scalars["weight"],
             "power": self.powers[scalars["power"]],
             "true": np.stack([true.sum(0), np.einsum("dkm,dkm->km", true, true)]),
         }

@@ -18,14 +18,14 @@ def prior_scale_matrices(data: Data, priors: Priors, count: int, seed: int) -> A
         return rng.lognormal(*data.prior(priors, name), (count, *shape))
 
     expected = expected_correlation(np.linalg.eigh(data.error_correlation), positive("power"))
-    weight, sd = positive("weight"), positive("typical_sd", candidates)
-    matrix = weight[:, None, None] * expected[:, 1:, 1:] * outer(sd)
+    weight, sd = priors.prior_experiments, positive("typical_sd", candidates)
+    matrix = weight * expected[:, 1:, 1:] * outer(sd)
     bartlett = np.tril(rng.standard_normal(matrix.shape), -1)
-    df = candidates - 1 + weight[:, None] - np.arange(candidates)
-    np.einsum("dii->di", bartlett)[:] = np.sqrt(rng.chisquare(df))
+    df = candidates - 1 + weight - np.arange(candidates)
+    np.einsum("dii->di", bartlett)[:] = np.sqrt(rng.chisquare(df, sd.shape))
     half = np.linalg.solve(bartlett, np.linalg.cholesky(matrix).mT)
     sigma_x = half.mT @ half
-    own_weight = weight * positive("north_star_weight_ratio")
+    own_weight = positive("north_star_weight")
     residual_sd = positive("north_star_scale") / (1 + candidates / own_weight) ** 0.5
     centre, spread = slope_prior(expected, own_weight, priors)
     slope = centre + np.matvec(np.linalg.cholesky(spread), rng.standard_normal(centre.shape))

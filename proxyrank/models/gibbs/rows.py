@@ -149,7 +149,7 @@ def draw_north_star(
         # Where the candidates explain most of the north star, the two rise and fall together.
         proposed.sd[p] = sd = sds[p] * math.pow(weights[p] / weights[0], 0.25)
         density = log_prior(prior.north_star_scale, sd * math.sqrt(1 + size / weights[p]))
-        density += log_prior(prior.north_star_weight_ratio, weights[p] / scalars.weight)
+        density += log_prior(prior.north_star_weight, weights[p])
         proposed.log_prior[p] = density
         centre, spread = slope_prior(prior, scalars.power, weights[p])
         weight = rescaled(inverse(spread), state.typical_sd, 1.0)
@@ -198,14 +198,14 @@ def draw_weak_candidate(
     ratios = proposals(rng, 1 / math.sqrt(row[j]) / typical_sd[j], 1 / math.sqrt(size + 4.0))
     centre, spread = slope_prior(prior, scalars.power, scalars.north_star_weight)
     spread = cholesky(spread)
-    weight = rescaled(prior.correlation[scalars.power], typical_sd, scalars.weight)
+    weight = rescaled(prior.correlation[scalars.power], typical_sd, prior.weight)
     proposed = blank_proposals(size, scalars.mean_precision)
     for p in range(PROPOSALS):
         proposed.sd[p], typical_sd[j] = typicals[p] * ratios[p], typicals[p]
         miss = solve_lower(spread, slope_miss(state, typical_sd, centre))
         density = log_prior(prior.typical_sd, typicals[p]) + math.log(typicals[p])
-        density -= (size - 1 + scalars.weight) * math.log(ratios[p])
-        density -= (scalars.weight / expected[j] / (ratios[p] * ratios[p]) + dot(miss, miss)) / 2
+        density -= (size - 1 + prior.weight) * math.log(ratios[p])
+        density -= (prior.weight / expected[j] / (ratios[p] * ratios[p]) + dot(miss, miss)) / 2
         proposed.log_prior[p] = density
         for a in range(1, size):
             i = order[a]

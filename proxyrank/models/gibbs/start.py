@@ -53,7 +53,7 @@ def prior_of(data: Data, priors: Priors) -> Prior:
     )
     if data.error_prior.size:
         error_power, error_scatter = error_power + 2 * data.unknown + 4, data.error_prior
-    sites = "weight", "north_star_weight_ratio", "typical_sd", "north_star_scale", "tail_df"
+    sites = "north_star_weight", "typical_sd", "north_star_scale", "tail_df"
     return Prior(
         log_density=-(POWER_GRID**2) / 2,
         correlation=expected[:, 1:, 1:].copy(),
@@ -61,6 +61,7 @@ def prior_of(data: Data, priors: Priors) -> Prior:
         slope_centre=centre.copy(),
         slope_trust=trust.copy(),
         error_scatter=error_scatter.copy(),
+        weight=float(priors.prior_experiments),
         error_power=float(error_power),
         **{site: data.prior(priors, site) for site in sites},
     )
@@ -83,7 +84,7 @@ def starting_states(
 
     scalars = state["scalars"]
     scalars["power"] = middle + rng.integers(-middle // 8, middle // 8, chains)
-    scalars["weight"] = scalars["north_star_weight"] = scattered(np.exp(prior.weight.loc))
+    scalars["north_star_weight"] = scattered(np.exp(prior.north_star_weight.loc))
     scalars["tail_df"] = scattered(np.exp(prior.tail_df.loc))
     scalars["residual_sd"] = scattered(moments.sd[0] / 2)
     state["mean"], state["scale"] = moments.mean, moments.scale

@@ -33,8 +33,8 @@ class Prior(NamedTuple):
     inverse: Array
     slope_centre: Array
     slope_trust: Array
-    weight: LogNormal
-    north_star_weight_ratio: LogNormal
+    weight: float
+    north_star_weight: LogNormal
     typical_sd: LogNormal
     north_star_scale: LogNormal
     tail_df: LogNormal
@@ -47,7 +47,6 @@ SCALARS = np.dtype(
     + [
         (name, float)
         for name in (
-            "weight",
             "north_star_weight",
             "tail_df",
             "residual_sd",

@@ -74,7 +74,7 @@ def compiled_sweeps() -> Callable[..., None]:
     return compiled(
         sweeps,
         Readings(aa, aa, aaa, aaa, aa, 0, aaa, a, False, a, whole, 0),
-        Prior(a, aaa, aaa, aa, aaa, site, site, site, site, site, aa, 0.0),
+        Prior(a, aaa, aaa, aa, aaa, 0.0, site, site, site, site, aa, 0.0),
         State.of(np.zeros(1, state_dtype(3, 3))),
         new_stream(np.random.default_rng(0)),
         Schedule(1, False, False, whole, True, aa),

@@ -31,8 +31,9 @@ ERROR_PRIOR_SHRINKAGE = 0.1
 # over the experiments. At 0.4, 90% intervals covered 89% of real correlations.
 LEAST_SPREAD = 0.3
 
-# The standard deviation of the logarithm of a weight that is not learned.
-HELD = 0.3
+# Where signal and shared error are confounded, the north star's usual wide weight would pile ρ up
+# at ±1. This one makes ρ about uniform.
+CONFOUNDED_WEIGHT = LogNormal(math.log(1.5), 0.4)
 
 
 class Data(NamedTuple):
@@ -84,15 +85,9 @@ class Data(NamedTuple):
         return data._replace(error_correlation=given @ apparent @ given.T)
 
     def prior(self, priors: Priors, site: str) -> LogNormal:
-        """A positive site's prior. A weight that this archive cannot learn is held near a value."""
-        usual, (count, size) = priors.lognormal(site), self.effect.shape
-        # At 30 experiments on 36 metrics, a learned weight left 90% intervals covering 78%.
-        if site == "weight" and (self.confounded or count < 2 * size):
-            return LogNormal(usual.loc, HELD)
-        # Left wide, this would pile ρ up at ±1. Held here, it makes ρ about uniform.
-        if site == "north_star_weight_ratio" and self.confounded:
-            return LogNormal(math.log(0.5), HELD)
-        return usual
+        """A positive site's prior."""
+        held = self.confounded and site == "north_star_weight"
+        return CONFOUNDED_WEIGHT if held else priors.lognormal(site)
 
     @property
     def moments(self) -> Moments:

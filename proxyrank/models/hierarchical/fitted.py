@@ -36,7 +36,6 @@ def fit(
         **_error_slope(found.rho, joint, estimates, found.groups),
         "north_star_sd": (DRAW, np.sqrt(sites["covariance"][..., 0, 0])),
         "error_power": (DRAW, run.sites["power"]),
-        "prior_experiments": (DRAW, run.sites["weight"]),
     }
     posterior |= {name: ((*DRAW, *MATRIX)[: v.ndim], v) for name, v in sites.items()}
     cell = ("experiment", "metric")

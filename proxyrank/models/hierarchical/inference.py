@@ -38,9 +38,8 @@ MOST_TOGETHER = 40
 # than groups of 12.
 GROUP = 24
 
-# Where Ω_k has to be learned, large groups mix too slowly. On 96 simulated metrics, groups of 24
-# failed the test of convergence, and groups of 6 took half as long as groups of 12.
-POOLED_GROUP, SMALL_GROUP, SMALL_FROM = 12, 6, 100
+# Where Ω_k has to be learned, large groups mix slowly, so hundreds of metrics go in small ones.
+SMALL_GROUP, SMALL_FROM = 6, 100
 
 # Base metrics times experiments. The time of a sweep grows with that product.
 MOST_CELLS = 2_000_000
@@ -109,7 +108,7 @@ def infer(estimates: Estimates, runner: Runner, *, progress: bool = False) -> In
         own = base_correlations(whole.run.sites["covariance"])
         return Inference(whole.rho, verdict_of(own, tries(base)), lambda: whole, 1)
 
-    groups, own = metric_groups(base), base.metrics[1:] - 1
+    groups, size, own = metric_groups(base), group_size(base), base.metrics[1:] - 1
     parts = in_threads(
         lambda group: _joint(among(estimates, group), runner).rho[..., group],
         groups,
@@ -122,8 +121,7 @@ def infer(estimates: Estimates, runner: Runner, *, progress: bool = False) -> In
 
     # Only links that chance cannot explain are kept, so that the choice barely flatters them.
     clarity = np.array([clearest_link(rho[..., [j]]) for j in own])
-    count = np.clip((clarity >= needed_link(tries(base, len(groups)))).sum(), 1, GROUP)
-    count = 1 if is_confounded(base.estimates) else count
+    count = np.clip((clarity >= needed_link(tries(base, len(groups)))).sum(), 1, size)
     clearest = np.sort(own[np.argsort(-_least_quality(rho[..., own], base.estimates))[:count]])
     verdict = verdict_of(rho[..., own], tries(base, len(groups)))
     return Inference(rho, verdict, lambda: _joint(among(estimates, clearest), runner), len(groups))
@@ -155,16 +153,18 @@ def fits_together(base: BaseMetrics) -> bool:
     return len(base.metrics) - 1 <= (1 if is_confounded(base.estimates) else MOST_TOGETHER)
 
 
+def group_size(base: BaseMetrics) -> int:
+    if is_confounded(base.estimates):
+        return 1
+    small = base.estimates.level != "full" and len(base.metrics) > SMALL_FROM
+    return SMALL_GROUP if small else GROUP
+
+
 def metric_groups(base: BaseMetrics) -> list[Array]:
     """The candidates of a wide archive, in sets that are small enough to fit together."""
     # Dealt out in turn, so that each group sees the factors that neighbouring metrics share.
     scored, own = np.flatnonzero(np.isfinite(base.weights[:, 0])), base.metrics[1:] - 1
-    if base.estimates.level == "full":
-        size = GROUP
-    elif is_confounded(base.estimates):
-        size = 1
-    else:
-        size = POOLED_GROUP if len(own) < SMALL_FROM else SMALL_GROUP
+    size = group_size(base)
     return [
         part[first :: -(-len(part) // size)]
         for part in (own, np.setdiff1d(scored, own))

@@ -38,12 +38,12 @@ def population(data: Data, priors: Priors) -> tuple[Any, Any, Any]:
 
     # The candidates' true effects, about a power of their sampling-error correlations.
     expected = expected_correlation(np.linalg.eigh(data.error_correlation), positive("power"))
-    weight, sd = positive("weight"), positive("typical_sd", candidates)
+    weight, sd = priors.prior_experiments, positive("typical_sd", candidates)
     prior_matrix = weight * expected[1:, 1:] * outer(sd)
     sigma_x = sample("sigma_x", dist.InverseWishart(candidates - 1 + weight, prior_matrix))
 
     # The north star's true effect: a regression on theirs, free to disagree with its errors.
-    own_weight = weight * positive("north_star_weight_ratio")
+    own_weight = positive("north_star_weight")
     residual_sd = positive("north_star_scale") / (1 + candidates / own_weight) ** 0.5
     centre, spread = slope_prior(expected, own_weight, priors)
     unit = residual_sd / sd
