@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from proxyrank.models.gibbs import compiling
-from proxyrank.models.gibbs.errors import correlation_step
+from proxyrank.models.gibbs.correlation import ErrorRegression, draw_row
 from proxyrank.models.gibbs.streams import TAIL, chi_square, new_stream, normal, uniform
 
 
@@ -34,30 +34,40 @@ def test_the_compiled_random_numbers_have_their_distributions():
 
 
 @numba.njit
-def correlation_chain(rng, observed, count, power, draws):
-    matrix, kept = np.eye(3), np.empty((draws, 3))
+def row_chain(rng, given, draws):
+    matrix, kept = given.correlation, np.empty((draws, 2))
     for draw in range(draws):
-        correlation_step(rng, matrix, observed, count, power)
-        kept[draw, 0], kept[draw, 1], kept[draw, 2] = matrix[0, 1], matrix[0, 2], matrix[1, 2]
+        row = draw_row(rng, given, 0.5)
+        for i in range(2):
+            kept[draw, i] = -row[0] * matrix[i, 0] - row[1] * matrix[i, 1]
+            matrix[i, 2] = matrix[2, i] = kept[draw, i]
     return kept
 
 
 @pytest.mark.parametrize("count", [2, 8, 60])
 def test_the_step_for_error_correlations_agrees_with_numerical_integration(count):
-    rng = np.random.default_rng(0)
-    rows = rng.multivariate_normal([0, 0, 0], [[1, 0.8, -0.3], [0.8, 1, 0], [-0.3, 0, 1]], count)
-    points = np.stack(np.meshgrid(*[np.linspace(-0.99, 0.99, 67)] * 3), -1).reshape(-1, 3)
-    matrix = np.c_[points, np.ones(len(points))][:, [[3, 0, 1], [0, 3, 2], [1, 2, 3]]]
+    rng, (variance, noise) = np.random.default_rng(0), np.linspace([0.5, 0], [2, 1], count).T.copy()
+    true = np.array([[1, 0.8, -0.3], [0.8, 1, 0], [-0.3, 0, 1]])
+    errors = rng.multivariate_normal([0, 0, 0], true, count) * np.sqrt(variance)[:, None]
+    errors[:, 2] += rng.normal(0, np.sqrt(noise))
+    points = np.stack(np.meshgrid(*[np.linspace(-0.99, 0.99, 99)] * 2), -1).reshape(-1, 2)
+    matrix = np.c_[points, np.tile([0.8, 1], (len(points), 1))][
+        :, [[3, 2, 0], [2, 3, 1], [0, 1, 3]]
+    ]
     valid = np.linalg.det(matrix) > 1e-9
-    points, matrix, power = points[valid], matrix[valid], count - 2.0
-    trace = (np.linalg.inv(matrix) * (rows.T @ rows)).sum((1, 2))
-    weight = np.exp(-(power * np.linalg.slogdet(matrix)[1] + trace) / 2)
+    points, matrix, scatter, power = points[valid], matrix[valid], 0.3 * np.eye(3), -2.0
+    twice = power * np.linalg.slogdet(matrix)[1] + (np.linalg.inv(matrix) * scatter).sum((1, 2))
+    for error, factor, added in zip(errors, variance, noise, strict=True):
+        total = factor * matrix + np.diag([0, 0, added])
+        twice += np.linalg.slogdet(total)[1] + np.linalg.inv(total) @ error @ error
+    weight = np.exp((twice.min() - twice) / 2)
     mean = np.average(points, 0, weight)
     sd = np.sqrt(np.average((points - mean) ** 2, 0, weight))
 
-    drawn = correlation_chain(new_stream(rng), rows.T @ rows, float(count), power, 100_000)[1000:]
-    assert (np.abs(drawn.mean(0) - mean) < 0.1 * sd).all()
-    np.testing.assert_allclose(drawn.std(0), sd, rtol=0.06)
+    given = ErrorRegression(true, errors.T.copy(), variance, noise, scatter, power)
+    drawn = row_chain(new_stream(rng), given, 40_000)[100:]
+    assert (np.abs(drawn.mean(0) - mean) < 0.05 * sd).all()
+    np.testing.assert_allclose(drawn.std(0), sd, rtol=0.04)
 
 
 @pytest.fixture

@@ -5,23 +5,29 @@ import math
 import numpy as np
 
 from proxyrank.models.gibbs.algebra import (
+    assign,
     cholesky,
     column_dots,
     dot,
     inverse,
     matvec,
     product,
-    scatter,
 )
 from proxyrank.models.gibbs.compiling import Array, kernel
-from proxyrank.models.gibbs.draws import accept, normals
+from proxyrank.models.gibbs.correlation import ErrorRegression, draw_row, residual_variance
+from proxyrank.models.gibbs.draws import normals
 from proxyrank.models.gibbs.state import Prior, Readings, State
 from proxyrank.models.gibbs.streams import Stream, chi_square, normal, uniform
 
+# A row of P takes about as long to draw as the north star's row of Σ, so they take turns.
+SWEEPS_PER_ROW = 5
+
 
 @kernel
-def draw_errors(data: Readings, prior: Prior, state: State, rng: Stream) -> None:
-    """Draw whatever is not known of the errors' distribution, given the errors."""
+def draw_errors(
+    data: Readings, prior: Prior, state: State, rng: Stream, tuning: bool, true_effects: bool
+) -> None:
+    """Draw whatever is not known of the errors' distribution. The `true_effects` may move too."""
     size, count = state.own.shape
     controls = draw_controls(data, state, rng)
     if data.estimated:
@@ -34,20 +40,13 @@ def draw_errors(data: Readings, prior: Prior, state: State, rng: Stream) -> None
     if not data.unknown:
         return
 
-    first, block = size - data.unknown, np.empty((data.unknown, data.unknown))
-    observed = scatter(state.own[first:], 1 / state.error_variance)
-    for i in range(data.unknown):
-        for j in range(data.unknown):
-            observed[i, j] += dot(controls[first + i], controls[first + j])
-            observed[i, j] += prior.error_scatter[i, j]
-            block[i, j] = state.error_correlation[first + i, first + j]
-    rows = float(count + data.controls)
-    correlation_step(
-        rng, block, observed, rows + max(prior.error_power, 0.0), rows + prior.error_power
-    )
-    for i in range(data.unknown):
-        for j in range(data.unknown):
-            state.error_correlation[first + i, first + j] = block[i, j]
+    precision = inverse(state.scale_matrix) if true_effects else np.zeros((size, size))
+    start = int(uniform(rng) * data.unknown)
+    for turn in range(1 + data.unknown // SWEEPS_PER_ROW):
+        metric = size - 1 - (start + turn) % data.unknown
+        left = draw_error_row(data, prior, state, rng, controls, metric, precision[metric])
+        if tuning:
+            state.usual_residual[metric] += (left - state.usual_residual[metric]) / 4
 
 
 @kernel
@@ -81,70 +80,57 @@ def draw_controls(data: Readings, state: State, rng: Stream) -> Array:
 
 
 @kernel
-def correlation_step(
-    rng: Stream, matrix: Array, observed: Array, count: float, power: float
-) -> None:
-    """Update a correlation matrix P, whose density is |P|^(-power / 2) exp(-tr(P⁻¹ observed) / 2).
+def draw_error_row(
+    data: Readings,
+    prior: Prior,
+    state: State,
+    rng: Stream,
+    controls: Array,
+    metric: int,
+    precision: Array,
+) -> float:
+    """A metric's row of P with its errors integrated out, and then those errors. Returns s².
 
-    Each row in turn is a regression on the others, with slopes g and residual variance 1 - g'Pg.
-    The proposal is Crank and Nicolson's (Cotter and others 2013), about the normal distribution
-    that least squares on the `count` observed rows gives g. That would stick in the tails, so one
-    in three is a random walk of the same shape.
+    Given the errors, the row of a well-measured metric would hardly move. `precision` is its row
+    of Σ⁻¹, or zero if its true effects must stay as they are.
     """
-    size, ridged = len(matrix), observed.copy()
-    for i in range(size):
-        ridged[i, i] += 0.1  # there may be fewer rows than metrics
-    spread, precision = inverse(ridged), inverse(matrix)
-    root, both = cholesky(spread), np.empty((2, size))
-    for j in range(size):
-        # A row is held as (1, -g), with the 1 in place j. Times the errors, it gives a residual.
-        fitted, residual = spread[j] / spread[j, j], 1 / spread[j, j] / count
-        noise = np.empty(size)
-        for i in range(size):
-            noise[i] = math.sqrt(residual) * normal(rng)
-        noise = matvec(root, noise)
+    (size, count), unknown = state.own.shape, data.unknown
+    first, last, order = size - unknown, unknown - 1, np.empty(unknown, np.int64)
+    for a in range(unknown):
+        order[a] = metric if a == last else first + a + (first + a >= metric)
+    correlation, observed = np.empty((unknown, unknown)), np.empty((unknown, unknown))
+    errors, noise = np.empty((unknown, count)), data.unmeasured[metric].copy()
+    for a in range(unknown):
+        assign(errors[a], state.own[order[a]])
+        for b in range(unknown):
+            i, j = order[a], order[b]
+            correlation[a, b] = state.error_correlation[i, j]
+            observed[a, b] = prior.error_scatter[i - first, j - first]
+            for c in range(data.controls):
+                observed[a, b] += controls[i, c] * controls[j, c]
+    sd = data.unknown_sd[metric]
+    if precision[metric]:
+        pull, centre = (
+            product(precision.reshape(1, size), state.true)[0],
+            dot(precision, state.mean),
+        )
+        for k in range(count):
+            errors[last, k] += (pull[k] - centre) / precision[metric] / sd[k]
+            noise[k] += state.scale[k] / (precision[metric] * sd[k] * sd[k])
 
-        # Least squares also estimates the residual variance, which is nearly linear in g.
-        gradient = matvec(matrix, fitted)
-        for i in range(size):
-            gradient[i] = 0 if i == j else -2 * (gradient[i] - matrix[i, j])
-        gap = residual * (1 + size / count) - residual_variance(matrix, fitted, j)
-        tolerance, along = 2 * residual * residual / count, matvec(spread, gradient)
-        along_j, noise_j = along[j], noise[j]
-        for i in range(size):
-            along[i] = residual * (along[i] - along_j * fitted[i])
-            noise[i] -= noise_j * fitted[i]
-        total = tolerance + dot(gradient, along)
-        stray = dot(gradient, noise) + math.sqrt(tolerance) * normal(rng)
-        walks, keep = uniform(rng) < 1 / 3, uniform(rng)
-        step = math.exp(normal(rng)) * 2 / math.sqrt(size) if walks else math.sqrt(1 - keep * keep)
-        for i in range(size):
-            both[0, i] = precision[j, i] / precision[j, j]
-            centre = both[0, i] if walks else fitted[i] + along[i] * gap / total
-            both[1, i] = centre + keep * (both[0, i] - centre)
-            both[1, i] += step * (noise[i] - along[i] * stray / total)
-        both[1, j] = 1
-
-        log_ratio, variance = 0.0, 1.0
-        for new in range(2):
-            row, sign = both[new], 2 * new - 1
-            variance = residual_variance(matrix, row, j)
-            squares = dot(row, matvec(observed, row))
-            miss = dot(gradient, row) - dot(gradient, fitted) - gap
-            proposal = (squares + 0.1 * dot(row, row)) / residual + miss * miss / tolerance
-            proposal = 0.0 if walks else proposal
-            log_ratio += sign * (proposal - power * math.log(variance) - squares / variance) / 2
-        if accept(rng, log_ratio):
-            before, covariance = precision[j, j], matvec(matrix, both[1])
-            for i in range(size):
-                if i != j:
-                    matrix[i, j] = matrix[j, i] = matrix[i, j] - covariance[i]
-                for k in range(size):
-                    precision[i, k] += both[1, i] * both[1, k] / variance
-                    precision[i, k] -= both[0, i] * both[0, k] * before
-
-
-@kernel
-def residual_variance(matrix: Array, row: Array, j: int) -> float:
-    """1 - g'Pg."""
-    return 2 * dot(matrix[j], row) - dot(row, matvec(matrix, row))
+    power = prior.error_power + data.controls
+    given = ErrorRegression(correlation, errors, state.error_variance, noise, observed, power)
+    row = draw_row(rng, given, state.usual_residual[metric])
+    left, change = residual_variance(correlation, row), matvec(correlation, row)
+    for a in range(last):
+        state.error_correlation[metric, order[a]] = correlation[last, a] - change[a]
+        state.error_correlation[order[a], metric] = correlation[last, a] - change[a]
+    residual = product(row.reshape(1, unknown), errors)[0]
+    for k in range(count):
+        share = noise[k] / (state.error_variance[k] * left + noise[k])
+        own = errors[last, k] - share * residual[k]
+        own += math.sqrt(share * state.error_variance[k] * left) * normal(rng)
+        if not data.unmeasured[metric, k]:
+            state.true[metric, k] -= sd[k] * (own - state.own[metric, k])
+        state.own[metric, k] = own
+    return left

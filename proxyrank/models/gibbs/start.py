@@ -95,4 +95,5 @@ def starting_states(
     state["error_correlation"] = moments.apparent_correlation(
         data.root, slice(size - data.unknown, size), size / (size + count)
     )
+    state["usual_residual"] = 1 / np.linalg.diagonal(np.linalg.inv(state["error_correlation"]))
     return state

@@ -72,6 +72,7 @@ class State(NamedTuple):
     shared: Array
     error_variance: Array  # v_k
     error_correlation: Array  # P
+    usual_residual: Array  # 1 / diag(P⁻¹) during the warm-up
     reading_mean: Array  # of each measured y_k given x_k
     reading_sd: Array
 
@@ -81,7 +82,7 @@ class State(NamedTuple):
 
 
 def state_dtype(count: int, size: int) -> np.dtype:
-    fields: list[Any] = [("mean", float, (size,))]
+    fields: list[Any] = [(name, float, (size,)) for name in ("mean", "usual_residual")]
     fields += [(name, float, (size - 1,)) for name in ("slope", "typical_sd")]
     fields += [(name, float, (size, size)) for name in ("scale_matrix", "error_correlation")]
     fields += [(name, float, (size, count)) for name in ("true", "own", "shared")]

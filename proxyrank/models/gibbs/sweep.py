@@ -53,7 +53,7 @@ def sweeps(
                 )
                 draw_true_effects(data, state, rng, 0.0 if traded else keep)
             draw_scales(prior, state, rng, schedule.other_effects)
-            draw_errors(data, prior, state, rng)
+            draw_errors(data, prior, state, rng, schedule.tuning, schedule.true_effects)
             draw_candidates(prior, state, rng, keep)
             draw_typical_sd(prior, state, rng)
             error_precision, start = inverse(state.error_correlation), uniform(rng) * len(weak)

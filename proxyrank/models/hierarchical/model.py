@@ -45,10 +45,8 @@ def population(data: Data, priors: Priors) -> tuple[Any, Any, Any]:
     # The north star's true effect: a regression on theirs, free to disagree with its errors.
     own_weight = positive("north_star_weight")
     residual_sd = positive("north_star_scale") / (1 + candidates / own_weight) ** 0.5
-    centre, spread = slope_prior(expected, own_weight, priors)
-    unit = residual_sd / sd
-    slope = sample("slope", dist.MultivariateNormal(centre * unit, spread * outer(unit)))
-    sigma = deterministic("scale_matrix", joined(sigma_x, slope, residual_sd**2))
+    slope = sample("slope", dist.MultivariateNormal(*slope_prior(expected, own_weight, priors)))
+    sigma = deterministic("scale_matrix", joined(sigma_x, slope * residual_sd / sd, residual_sd**2))
 
     # The mean effect is Cauchy in the shape of Σ: metrics that move together also drift together.
     mean_precision = sample("mean_precision", dist.Chi2(1))
