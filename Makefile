@@ -7,7 +7,7 @@ demo: .venv/.runs
 	$(BIN)/proxyrank demo --report demo-report.html
 
 test: lint
-	$(BIN)/pytest -q -n 2
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup
 
 lint: .venv/.tests
 	$(BIN)/ruff check .

@@ -2,8 +2,8 @@
 
     python benchmarks/commands.py [--beside CHECKOUT] [--rows "rank 12" report] [--limit 300]
 
-Each command runs once, in a fresh process with JAX's compilation cache empty. Numba compiles the
-sampler once after an install, and only the first row pays for that. Keep the machine idle.
+Each command runs once, in a fresh process, with JAX's and Numba's caches empty. Install this
+checkout first, since that compiles the sampler. Keep the machine idle.
 """
 
 import argparse
@@ -21,6 +21,7 @@ from typing import NamedTuple
 SCRIPT = Path(__file__).resolve()
 OURS = SCRIPT.parents[1]
 CATALOG, SEED = 7, 11  # no test or other benchmark uses these
+CACHES = ("JAX_COMPILATION_CACHE_DIR", "NUMBA_CACHE_DIR")
 EXIT_BROKEN = 3  # a finding of `check`, not a failure
 
 
@@ -37,9 +38,7 @@ class Timing(NamedTuple):
 
 
 REPORT = "report archive.nc --out {scratch}/report.html"
-FIRST = "first rank after an install, 12x3"
 WITH_PEER = {
-    FIRST: ("rank archive.nc", Input("paper", 12, 3)),
     "rank 12x3": ("rank archive.nc", Input("paper", 12, 3)),
     "rank 262x69": ("rank archive.nc", Input("paper", 262, 69)),
     "diagnose 262x69": ("diagnose archive.nc", Input("paper", 262, 69)),
@@ -116,7 +115,7 @@ def run(checkout: Path, command: str, folder: Path, limit: float) -> Timing:
         child = subprocess.Popen(
             [sys.executable, "-m", "proxyrank", *words],
             cwd=folder,
-            env=os.environ | {"PYTHONPATH": str(checkout), "JAX_COMPILATION_CACHE_DIR": scratch},
+            env=os.environ | {"PYTHONPATH": str(checkout)} | dict.fromkeys(CACHES, scratch),
             stdout=subprocess.DEVNULL,
             stderr=notes,
             process_group=0,  # so that its workers can be stopped with it
@@ -168,9 +167,8 @@ def main() -> int:
     print("|---|--:|--:|--:|--:|--:|", flush=True)
     failed = False
     with tempfile.TemporaryDirectory() as inputs:
-        os.environ["NUMBA_CACHE_DIR"] = str(Path(inputs, "compiled"))
         for name, (command, given) in ROWS.items():
-            if name != FIRST and not any(part in f"{name} " for part in args.rows):
+            if not any(part in f"{name} " for part in args.rows):
                 continue
             peer = args.beside.resolve() if args.beside and name in WITH_PEER else None
             folder = Path(inputs, "-".join(words := list(map(str, given))))

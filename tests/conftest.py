@@ -12,6 +12,16 @@ import proxyrank as pr
 SHARED = Path(__file__).parents[2] / "shared"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a slow start, Java's or JAX's compiling, go to one process."""
+    for item in items:
+        if "spark" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("spark"))
+        elif "posterior" in item.fixturenames or item.path.name == "test_bivariate.py":
+            item.add_marker(pytest.mark.xdist_group("bivariate"))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Reference values and real data that may not be redistributed, in a folder beside this one."""
@@ -26,6 +36,7 @@ def spark(tmp_path_factory):
     sql = pytest.importorskip("pyspark.sql")
     settings = {
         "spark.driver.host": "127.0.0.1",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",  # Java starts sooner
         "spark.ui.enabled": "false",
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
         "spark.sql.execution.arrow.maxRecordsPerBatch": "100",
