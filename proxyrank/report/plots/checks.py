@@ -26,7 +26,7 @@ SHARED = {
 }
 
 # Draws of each chain that the slower plots use.
-RANKED_DRAWS, REPLICATED_DRAWS = 100, 250
+RANKED_DRAWS, REPLICATED_DRAWS = 50, 250
 
 
 def trace(posterior: xr.DataTree, most: int = 2) -> Figure:
