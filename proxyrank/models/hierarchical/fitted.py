@@ -23,8 +23,10 @@ def fit(
     estimates = estimates if jointly else estimates.expanded
 
     def runner(data: Data) -> running.Run:
+        scored = data.weights[np.isfinite(data.weights[:, 0])]
+
         def mixed(covariance: Array) -> bool:
-            return convergence([correlations(covariance, data.weights)]).mixed
+            return convergence([correlations(covariance, scored)]).mixed
 
         return running.run(data, priors, sampler, mixed, pointwise=pointwise)
 

@@ -109,11 +109,12 @@ def infer(estimates: Estimates, runner: Runner, *, progress: bool = False) -> In
         return Inference(whole.rho, verdict_of(own, tries(base)), lambda: whole, 1)
 
     groups, size, own = metric_groups(base), group_size(base), base.metrics[1:] - 1
-    parts = in_threads(
-        lambda group: _joint(among(estimates, group), runner).rho[..., group],
-        groups,
-        label="Fitting groups of metrics" * progress,
-    )
+
+    def fitted(group: Array) -> Array:
+        part, run = _joint(among(estimates, group), runner)
+        return correlations(run.sites["covariance"], part.weights[group])
+
+    parts = in_threads(fitted, groups, label="Fitting groups of metrics" * progress)
     length = min(part.shape[1] for part in parts)  # a short run is longer on a smaller group
     parts = [part[:, -length:] for part in parts]
     rho = np.full((*parts[0].shape[:2], len(base.weights)), np.nan)
