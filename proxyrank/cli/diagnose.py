@@ -71,9 +71,8 @@ def command(
     from proxyrank import diagnostics, models
     from proxyrank.cli.workers import executor
 
-    diagnose = diagnostics.diagnose  # loaded now, so that the helper need not load it again
     with executor(workers) as pool:
-        diagnosis = diagnose(
+        diagnosis = diagnostics.diagnose(
             archive,
             seed,
             splits=splits,

@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -217,6 +218,13 @@ def test_arms_too_small_to_halve_are_counted_with_the_reason():
     archive.data["fold_effect"][0, 3:] = np.nan
     with pytest.raises(diagnostics.CannotRun, match=r"2 units an arm.* 60, 3 have that"):
         diagnostics.held_out(replace(archive))
+
+
+def test_an_executor_changes_no_result(past):
+    with ThreadPoolExecutor(1) as pool:
+        helped = pr.diagnose(past.take(np.arange(600) < 40), executor=pool, **QUICK)
+    assert "held_out" in helped.children
+    xr.testing.assert_identical(helped, pr.diagnose(past.take(np.arange(600) < 40), **QUICK))
 
 
 def test_a_diagnosis_survives_netcdf(diagnosis, tmp_path):

@@ -19,7 +19,7 @@ from proxyrank.models.gibbs.draws import normals
 from proxyrank.models.gibbs.state import Prior, Readings, State
 from proxyrank.models.gibbs.streams import Stream, chi_square, normal, uniform
 
-# A row of P takes about as long to draw as the north star's row of Σ, so they take turns.
+# The rows of P are slow to draw, so they take turns. Each comes about once in this many sweeps.
 SWEEPS_PER_ROW = 5
 
 
@@ -110,10 +110,8 @@ def draw_error_row(
                 observed[a, b] += controls[i, c] * controls[j, c]
     sd = data.unknown_sd[metric]
     if precision[metric]:
-        pull, centre = (
-            product(precision.reshape(1, size), state.true)[0],
-            dot(precision, state.mean),
-        )
+        pull = product(precision.reshape(1, size), state.true)[0]
+        centre = dot(precision, state.mean)
         for k in range(count):
             errors[last, k] += (pull[k] - centre) / precision[metric] / sd[k]
             noise[k] += state.scale[k] / (precision[metric] * sd[k] * sd[k])
