@@ -43,10 +43,7 @@ class Case:
 
     def start(self) -> None:
         """Hand the slow results to the executor, so that they are ready when they are read."""
-        _ = self._diagnosis
-        if not is_settled(self.ranking):
-            _ = self._plan
-        _ = self._backtests
+        _ = self._diagnosis, self._plan, self._backtests
         if self.compares_models and self.settings["model"] != "bivariate":
             _ = self._leader_alone
 
@@ -141,10 +138,12 @@ class Case:
     @property
     def plan(self) -> xr.Dataset | CannotRun | None:
         """What more experiments would bring; None if there is a clear winner."""
-        return None if is_settled(self.ranking) else self._plan()
+        return self._plan()
 
     @cached_property
     def _plan(self) -> Callable[[], Any]:
+        if is_settled(self.ranking):
+            return lambda: None
         return self._job(planning.plan, self.archive, posterior=_light(self.joint), seed=self.seed)
 
     @cached_property

@@ -50,13 +50,14 @@ def fit_groups(
     base = reduce_to_base(estimates)
     own = base.metrics[1:] - 1
     if fits_together(base):
-        fits, rho = 1, _sampled(base, code, priors, sampler)
+        fits, rho = 1, correlations(_sampled(base, code, priors, sampler), base.weights)
     else:
         parts = metric_groups(base)
         fits = len(parts)
         rho = np.full((sampler.chains, sampler.draws, code.max() + 1, len(base.weights)), np.nan)
         for part in progress_bar(parts, label="Fitting metrics", show=sampler.progress):
-            rho[..., part] = _sampled(among(estimates, part), code, priors, sampler)[..., part]
+            few = among(estimates, part)
+            rho[..., part] = correlations(_sampled(few, code, priors, sampler), few.weights[part])
     verdicts = [verdict_of(group, tries(base, fits)) for group in np.moveaxis(rho[..., own], 2, 0)]
     checked = convergence([rho[..., own]])
     return GroupDraws(rho, verdicts, [] if _mixed(checked) else checked.problems)
@@ -68,14 +69,14 @@ def groups_of(data: Data, code: Array) -> Groups:
 
 
 def _sampled(base: BaseMetrics, code: Array, priors: Priors, sampler: Sampler) -> Array:
+    """Draws of each group's covariance of true effects."""
     data = Data.of(base)
     start = partial(GroupChains, groups=groups_of(data, code))
 
     def mixed(covariance: Array) -> bool:
         return _mixed(convergence([running.base_correlations(covariance)]))
 
-    run = running.run(data, priors, sampler, mixed, start=start)
-    return correlations(run.sites["covariance"], data.weights)
+    return running.run(data, priors, sampler, mixed, start=start).sites["covariance"]
 
 
 def _mixed(checked: Convergence) -> bool:

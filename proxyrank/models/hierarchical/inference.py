@@ -108,7 +108,7 @@ def infer(estimates: Estimates, runner: Runner, *, progress: bool = False) -> In
         own = base_correlations(whole.run.sites["covariance"])
         return Inference(whole.rho, verdict_of(own, tries(base)), lambda: whole, 1)
 
-    groups, size, own = metric_groups(base), group_size(base), base.metrics[1:] - 1
+    groups, own = metric_groups(base), base.metrics[1:] - 1
 
     def fitted(group: Array) -> Array:
         part, run = _joint(among(estimates, group), runner)
@@ -122,9 +122,10 @@ def infer(estimates: Estimates, runner: Runner, *, progress: bool = False) -> In
 
     # Only links that chance cannot explain are kept, so that the choice barely flatters them.
     clarity = np.array([clearest_link(rho[..., [j]]) for j in own])
-    count = np.clip((clarity >= needed_link(tries(base, len(groups)))).sum(), 1, size)
+    fits = tries(base, len(groups))
+    count = np.clip((clarity >= needed_link(fits)).sum(), 1, group_size(base))
     clearest = np.sort(own[np.argsort(-_least_quality(rho[..., own], base.estimates))[:count]])
-    verdict = verdict_of(rho[..., own], tries(base, len(groups)))
+    verdict = verdict_of(rho[..., own], fits)
     return Inference(rho, verdict, lambda: _joint(among(estimates, clearest), runner), len(groups))
 
 
